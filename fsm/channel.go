@@ -1,0 +1,189 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluicemq/sluice/queue"
+)
+
+// An address names a channel, which has state only once it holds something.
+type address struct {
+	epoch     *epoch
+	channelID uint64
+}
+
+// A channel is what one client channel, or one lease, holds.
+type channel struct {
+	channelState
+	address
+	consumers map[uint64]*Consumer
+	holds     []hold // by tag; settled ones linger with a nil queue
+	unacked   int
+}
+
+type channelState struct {
+	// Failed is set from a channel error until the channel is closed.
+	Failed bool `codec:",omitempty"`
+	// Browsed is set once it has had a browser, whose tags it lets be settled.
+	Browsed bool `codec:",omitempty"`
+	LastTag uint64
+	// Secret guards a lease.
+	Secret uint64 `codec:",omitempty"`
+	// Prefetch bounds the unacked messages of all its consumers together.
+	Prefetch int `codec:",omitempty"`
+	// Deadline is no later than that of any hold, or 0.
+	Deadline int64 `codec:",omitempty"`
+	// Chunks are the parts of a large body whose publish is still to come.
+	Chunks      []queue.Span `codec:",omitempty"`
+	Transaction []staged     `codec:",omitempty"`
+}
+
+// A hold is one unacked message.
+type hold struct {
+	holdState
+	queue    *Queue
+	consumer *Consumer // nil after a Take
+}
+
+type holdState struct {
+	_struct              struct{} `codec:",toarray"` //nolint:unused // read by the codec
+	Tag, Position, Group uint64
+	Deadline             int64
+	BodySize, HeaderSize uint32
+}
+
+func (h *holdState) size() queue.Size {
+	return queue.Size{Count: 1, BodyBytes: int64(h.BodySize), HeaderBytes: int64(h.HeaderSize)}
+}
+
+func (at address) existing() *channel { return at.epoch.channels[at.channelID] }
+
+func (at address) failed() bool {
+	ch := at.existing()
+	return ch != nil && ch.Failed
+}
+
+func (at address) open() *channel {
+	ch := at.existing()
+	if ch == nil {
+		ch = &channel{address: at, consumers: map[uint64]*Consumer{}}
+		at.epoch.channels[at.channelID] = ch
+	}
+	return ch
+}
+
+// from returns the place in holds of the first tag at or after the given one.
+func (ch *channel) from(tag uint64) int {
+	if len(ch.holds) == 0 || tag <= ch.holds[0].Tag {
+		return 0
+	}
+	i, _ := slices.BinarySearchFunc(ch.holds, tag, func(h hold, tag uint64) int { return cmp.Compare(h.Tag, tag) })
+	return i
+}
+
+// tidy drops settled holds: at once from the front, and from the middle when
+// they are the greater part.
+func (ch *channel) tidy() {
+	if ch.unacked == 0 && cap(ch.holds) <= 64 {
+		ch.holds = ch.holds[:0]
+	}
+	for len(ch.holds) > 0 && ch.holds[0].queue == nil {
+		ch.holds = ch.holds[1:]
+	}
+	if len(ch.holds) > 2*ch.unacked+64 {
+		ch.holds = slices.DeleteFunc(ch.holds, func(h hold) bool { return h.queue == nil })
+	}
+}
+
+// hold gives a message that has left the ready set to the channel.
+func (m *Machine) hold(ch *channel, q *Queue, consumer *Consumer, d *Delivery, timeout int64) {
+	h := hold{holdState{Tag: d.Tag, Position: d.Position, BodySize: d.BodySize, HeaderSize: d.HeaderSize}, q, consumer}
+	if timeout > 0 {
+		h.Deadline = queue.After(m.Now+1, timeout)
+		m.setChannelDeadline(ch, queue.Earliest(ch.Deadline, h.Deadline))
+	}
+	if consumer != nil {
+		consumer.Unacked++
+		if d.Group != 0 && q.options.GroupHeader != "" {
+			h.Group = d.Group
+			q.joinGroup(consumer, d)
+		}
+	}
+	ch.holds = append(ch.holds, h)
+	ch.unacked++
+}
+
+// release cancels a channel's consumers and requeues its messages.
+func (m *Machine) release(ch *channel) {
+	for c := range inOrder(ch.consumers) {
+		m.cancel(c)
+	}
+	m.settle(ch, Settlement{Last: ch.LastTag, Outcome: Requeue})
+	m.setChannelDeadline(ch, 0)
+	ch.Chunks, ch.Transaction = nil, nil
+}
+
+// fail closes a channel by the broker's decision. It stays as a marker, so
+// that the commands sent before its node heard of this do nothing.
+func (m *Machine) fail(at address, err *queue.Error, cause Cause) {
+	ch := at.open()
+	if ch.Failed {
+		return
+	}
+	m.release(ch)
+	ch.Failed = true
+	if effect := m.emit(at, Failed); effect != nil {
+		effect.Reply, effect.Cause = &Reply{Err: err}, cause
+	}
+}
+
+// CloseChannel releases all that the channel holds.
+type CloseChannel struct{}
+
+func (*CloseChannel) apply(c *call) *queue.Error {
+	if ch := c.existing(); ch != nil {
+		c.release(ch)
+		delete(c.epoch.channels, c.channelID)
+	}
+	return nil
+}
+
+// CloseConnection gives up the caller's exclusive queues.
+type CloseConnection struct{}
+
+func (*CloseConnection) apply(c *call) *queue.Error {
+	c.disown(c.epoch.owned[c.Connection])
+	return nil
+}
+
+// SetPrefetch bounds unacked messages: those of the whole channel if Global is
+// set, and otherwise those of each of its running consumers. 0 is no bound.
+type SetPrefetch struct {
+	Count  uint16
+	Global bool
+}
+
+func (s *SetPrefetch) apply(c *call) *queue.Error {
+	ch := c.open()
+	if s.Global {
+		ch.Prefetch = int(s.Count)
+	}
+	for consumer := range inOrder(ch.consumers) {
+		if !s.Global {
+			consumer.Prefetch = int(s.Count)
+		}
+		c.wake(consumer)
+	}
+	return nil
+}
+
+// Recover requeues all the channel's unacked messages.
+type Recover struct{}
+
+func (*Recover) apply(c *call) *queue.Error {
+	if ch := c.existing(); ch != nil {
+		c.settle(ch, Settlement{Last: ch.LastTag, Outcome: Requeue})
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/queue"
+)
+
+// WaitingQueue holds, in each vhost, the dead letters whose target is full.
+// The Group of each of its rows is the ID of that target.
+const WaitingQueue = "sluice.dead-letters.waiting"
+
+// deadLetter passes on a message that has left q, if q has a dead-letter exchange.
+func (m *Machine) deadLetter(q *Queue, message *queue.Message, reason queue.Reason) {
+	options := q.options
+	if !options.DeadLetters {
+		return
+	}
+	e := m.reopen(message)
+	death := queue.Death{
+		Queue: q.Name, Reason: reason.String(), Exchange: string(e.head.Exchange), Seconds: m.Now / 1000,
+		OriginalExpiration: string(e.head.Properties.Get(queue.Expiration)),
+	}
+	for _, key := range e.keys {
+		death.RoutingKeys = append(death.RoutingKeys, string(key))
+	}
+	notes := queue.ParseNotes(message.Notes)
+	notes.Record(death)
+	notes.Exchange, notes.RoutingKey = options.DeadLetterExchange, death.RoutingKeys[0]
+	if options.Rekeys {
+		notes.RoutingKey, notes.Rekeyed = options.DeadLetterKey, true
+	}
+	letter := queue.Message{Row: message.Row, Notes: notes.Encode()}
+	letter.Enqueued = m.Now
+	if full := m.forward(q.vhost, &letter, false); full != nil {
+		m.park(full, &letter)
+	}
+}
+
+// reopen reads a stored message's head. The envelope is valid until the next read.
+func (m *Machine) reopen(message *queue.Message) *envelope {
+	e := &envelope{Message: *message, head: m.pager.Head(message)}
+	e.keys = e.head.CopyKeys([][]byte{e.head.RoutingKey}, "CC")
+	return e
+}
+
+// forward routes a dead letter to all its targets, or to none and returns the
+// one that has no room. A letter that has not yet waited does not go ahead of
+// those that do.
+func (m *Machine) forward(v *Vhost, letter *queue.Message, waited bool) (full *Queue) {
+	e, notes := m.reopen(letter), queue.ParseNotes(letter.Notes)
+	var targets []*Queue
+	routed := false
+	if x := v.exchanges[notes.Exchange]; x != nil {
+		targets, routed = m.route(x, e)
+	}
+	reached := len(targets)
+	targets = slices.DeleteFunc(targets, func(q *Queue) bool { return notes.Cycles(q.Name) })
+	for _, q := range targets {
+		if q.refuses(e.Size()) != nil || q.Awaited && !waited {
+			return q
+		}
+	}
+	m.Stats.Dropped[queue.Cycled] += uint64(reached - len(targets))
+	m.Stats.Dropped[queue.Unroutable] += flag(!routed)
+	for _, q := range targets {
+		m.enqueue(q, e)
+	}
+	return nil
+}
+
+// park puts a dead letter in the waiting queue until full has room.
+func (m *Machine) park(full *Queue, letter *queue.Message) {
+	waiting := full.vhost.queues[WaitingQueue]
+	if waiting == nil {
+		waiting = m.createQueue(full.vhost, Definition{Name: WaitingQueue, Durable: true}, queue.DefaultOptions)
+	}
+	if !full.Awaited {
+		full.Awaited, full.AwaitedFrom = true, waiting.End
+	}
+	letter.Enqueued, letter.Group, letter.Expiry, letter.NotBefore, letter.Priority = m.Now, full.ID, 0, 0, 0
+	m.append(waiting, letter)
+}
+
+// unpark moves on, in order, the dead letters that wait for q.
+func (m *Machine) unpark(q *Queue) {
+	waiting := q.vhost.queues[WaitingQueue]
+	var letter queue.Message
+	for waiting != nil {
+		position, ok := waiting.Next(q.AwaitedFrom, queue.Ready)
+		if !ok {
+			break
+		}
+		q.AwaitedFrom = position
+		waiting.Get(position, &letter)
+		ours := letter.Group == q.ID
+		if ours && !q.Retired && q.refuses(letter.Size()) != nil || !m.spend(q, 1) {
+			return
+		}
+		q.AwaitedFrom++
+		if !ours {
+			continue
+		}
+		waiting.Hold(position, &letter.Row)
+		m.remove(waiting, position, letter.Size())
+		if full := m.forward(q.vhost, &letter, true); full != nil {
+			m.park(full, &letter)
+		}
+	}
+	q.Awaited, q.AwaitedFrom = false, 0
+}
+
+// awaitAgain tells a dead letter's target that the letter is back in the
+// waiting queue, from which a client had taken it.
+func (m *Machine) awaitAgain(position uint64, letter *queue.Message) {
+	if target := m.queues[letter.Group]; target != nil {
+		if !target.Awaited || position < target.AwaitedFrom {
+			target.Awaited, target.AwaitedFrom = true, position
+		}
+		m.touch(target)
+	}
+}

@@ -1,0 +1,251 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/queue"
+)
+
+// A taker is a consumer's claim on one queue: its own, or the backlog of a
+// consumable topic that its own is bound to. Selectors, topics and groups are
+// all conditions on which message a taker may have next.
+type taker struct {
+	consumer *Consumer
+	queue    *Queue
+	// cursors holds, by priority, the position below which no ready message
+	// is for this taker. It stays empty for a taker with no conditions.
+	cursors []uint64
+	inLine  bool
+}
+
+func (m *Machine) addTaker(c *Consumer, q *Queue) {
+	link(c, q)
+	m.wake(c)
+}
+
+func link(c *Consumer, q *Queue) *taker {
+	t := &taker{consumer: c, queue: q}
+	q.takers = append(q.takers, t)
+	// In the order of queue IDs, which a restored machine can reproduce.
+	i := slices.IndexFunc(c.takers, func(other *taker) bool { return other.queue.ID > q.ID })
+	if i < 0 {
+		i = len(c.takers)
+	}
+	c.takers = slices.Insert(c.takers, i, t)
+	return t
+}
+
+func (c *Consumer) taker(q *Queue) *taker {
+	for _, t := range c.takers {
+		if t.queue == q {
+			return t
+		}
+	}
+	return nil
+}
+
+func (m *Machine) removeTaker(t *taker) {
+	t.queue.takers, t.queue.line = without(t.queue.takers, t), without(t.queue.line, t)
+	t.consumer.takers = without(t.consumer.takers, t)
+	t.queue.abandonGroups(t.consumer)
+	m.touch(t.queue)
+}
+
+// joinLine puts the taker behind those of its priority or higher.
+func (t *taker) joinLine() {
+	q := t.queue
+	i := len(q.line)
+	for i > 0 && q.line[i-1].consumer.Priority < t.consumer.Priority {
+		i--
+	}
+	q.line, t.inLine = slices.Insert(q.line, i, t), true
+}
+
+// wake lets a consumer that may have gained room take its turn again.
+func (m *Machine) wake(c *Consumer) {
+	if c.queue == nil {
+		return
+	}
+	for _, t := range c.takers {
+		if !t.inLine {
+			t.joinLine()
+		}
+		if t.queue != c.queue {
+			m.touch(t.queue)
+		}
+	}
+	m.touch(c.queue) // last, because it answers a drain
+}
+
+// yield sends a consumer to the back of the line, so that what it has just
+// requeued goes to another if one has room.
+func (q *Queue) yield(c *Consumer) {
+	if t := c.taker(q); t != nil && len(q.line) > 1 {
+		q.line = without(q.line, t)
+		t.joinLine()
+	}
+}
+
+// rewind lets every taker see a position that has become ready again.
+func (q *Queue) rewind(position uint64) {
+	for _, t := range q.takers {
+		for i := range t.cursors {
+			t.cursors[i] = min(t.cursors[i], position)
+		}
+	}
+}
+
+// dispatch hands ready messages to the takers in line, in turn. One without
+// room leaves the line until it is woken.
+func (m *Machine) dispatch(q *Queue) {
+	var d Delivery
+	for i := 0; i < len(q.line) && q.Ready.Count > 0 && !q.Paused; {
+		t := q.line[i]
+		switch {
+		case !t.consumer.mayTake():
+			q.line, t.inLine = cutFirst(q.line, i), false
+		case !m.next(t, &d):
+			i++
+		default:
+			m.handOut(t.consumer.channel, q, t.consumer, &d, t.consumer.NoAck, t.consumer.timeout(q))
+			m.send(t.consumer, &d)
+			if i < len(q.line)-1 {
+				q.line = cutFirst(q.line, i)
+				t.joinLine()
+			}
+		}
+	}
+}
+
+// cutFirst removes item i, which is nearly always the first.
+func cutFirst(line []*taker, i int) []*taker {
+	if i == 0 && len(line) > 16 {
+		line[0] = nil
+		return line[1:]
+	}
+	return slices.Delete(line, i, i+1)
+}
+
+func (c *Consumer) timeout(q *Queue) int64 {
+	if c.Timeout > 0 {
+		return c.Timeout
+	}
+	return q.options.ConsumerTimeout
+}
+
+// next finds the next message that the taker may have.
+func (m *Machine) next(t *taker, d *Delivery) bool {
+	q := t.queue
+	conditional := t.consumer.selector != nil || q != t.consumer.queue || q.options.GroupHeader != ""
+	for conditional && len(t.cursors) < q.Priorities() {
+		t.cursors = append(t.cursors, 0)
+	}
+	for priority := q.Priorities() - 1; priority >= 0; priority-- {
+		cursor := new(uint64)
+		if conditional {
+			cursor = &t.cursors[priority]
+		}
+		for {
+			position, ok := q.NextReady(priority, *cursor)
+			if !ok {
+				break
+			}
+			q.look(position, d)
+			expired := q.expired(d, m.Now)
+			if !expired && (!conditional || m.accepts(t, d)) {
+				return true
+			}
+			if !m.spend(q, 1) {
+				return false
+			}
+			if *cursor = position + 1; expired {
+				m.discard(q, position, queue.Expired)
+			}
+		}
+	}
+	return false
+}
+
+// look reads a live message into d.
+func (q *Queue) look(position uint64, d *Delivery) {
+	q.Get(position, &d.Message)
+	d.Position, d.Requeues, d.State = position, q.Deliveries(position), queue.Ready
+}
+
+// expired spares a message whose TTL of 0 began with the current command.
+func (q *Queue) expired(d *Delivery, now int64) bool {
+	return d.Expired(now) && d.Position < q.End-q.fresh
+}
+
+func (m *Machine) accepts(t *taker, d *Delivery) bool {
+	c, q := t.consumer, t.queue
+	subscribed := q == c.queue || q.exchange.options.Routing == queue.Fanout
+	if !subscribed || c.selector != nil {
+		head := m.pager.Head(&d.Message)
+		if !c.selector.Matches(&head, d.Requeues) || !subscribed && !m.bound(q.exchange, c.queue, &head) {
+			return false
+		}
+	}
+	return d.Group == 0 || q.groupAdmits(c, d)
+}
+
+// bound reports whether one of the exchange's bindings to q matches the head.
+func (m *Machine) bound(x *Exchange, q *Queue, head *queue.Head) bool {
+	e := &m.probe
+	e.head = *head
+	e.keys = head.CopyKeys(append(e.keys[:0], head.RoutingKey), "CC")
+	return slices.ContainsFunc(m.routing.match(x, e.keys, &e.head), func(b *queue.Binding) bool { return b.Destination == q.Name })
+}
+
+// handOut takes a ready message from the queue for a channel, and gives it a tag.
+func (m *Machine) handOut(ch *channel, q *Queue, c *Consumer, d *Delivery, noAck bool, timeout int64) {
+	ch.LastTag++
+	d.Tag = ch.LastTag
+	q.Hold(d.Position, &d.Row)
+	q.Stats.Delivered++
+	m.Stats.Delivered++
+	if d.Requeues > 0 {
+		q.Stats.Redelivered++
+		m.Stats.Redelivered++
+	}
+	if noAck {
+		m.remove(q, d.Position, d.Size())
+		m.countDropped(q, queue.AutoAcked, 1)
+	} else {
+		m.hold(ch, q, c, d, timeout)
+	}
+}
+
+func (m *Machine) send(c *Consumer, d *Delivery) {
+	c.Sent++
+	c.Used++
+	c.SentBytes += uint64(d.BodySize)
+	if effect := m.emit(c.channel.address, Delivered); effect != nil {
+		effect.Consumer, effect.Delivery = c.ID, *d
+	}
+}
+
+// feed sends a browser the ready messages after its cursor.
+func (m *Machine) feed(c *Consumer) {
+	q := c.queue
+	d := Delivery{Start: q.Start(), End: q.End}
+	for {
+		position, ok := q.Next(c.Cursor, queue.Ready)
+		if c.Browse.AutoClose && (!ok || position >= c.Stop) {
+			m.dismiss(c)
+			return
+		}
+		if !ok || !c.hasCredit() {
+			return
+		}
+		q.look(position, &d)
+		if !q.expired(&d, m.Now) && m.selects(c.selector, &d) {
+			c.channel.LastTag++
+			d.Tag = c.channel.LastTag
+			m.send(c, &d)
+		} else if !m.spend(q, 1) {
+			return
+		}
+		c.Cursor = position + 1
+	}
+}

@@ -1,0 +1,142 @@
+package fsm
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/sluicemq/sluice/queue"
+)
+
+// A staged command waits for Commit: a settlement, or else a publish.
+type staged struct {
+	Settlement *Settlement   `codec:",omitempty"`
+	Message    queue.Message `codec:",omitempty"`
+	Flags      PublishFlags  `codec:",omitempty"`
+	Vhost      string        `codec:",omitempty"`
+	Keys       [][]byte      `codec:",omitempty"`
+}
+
+func (ch *channel) stagePublish(flags PublishFlags, v *Vhost, e *envelope) {
+	s := staged{Message: e.Message, Flags: flags &^ Confirm, Vhost: v.Name}
+	for _, key := range e.keys[1:] {
+		s.Keys = append(s.Keys, bytes.Clone(key))
+	}
+	ch.Transaction = append(ch.Transaction, s)
+}
+
+func (m *Machine) routeStaged(s *staged) (e *envelope, targets []*Queue, routed bool, err *queue.Error) {
+	e = &m.incoming
+	e.Message, e.head = s.Message, m.pager.Head(&s.Message)
+	e.keys = append(append(e.keys[:0], e.head.RoutingKey), s.Keys...)
+	x, err := m.publishable([]byte(s.Vhost), e.head.Exchange)
+	if err == nil {
+		targets, routed = m.route(x, e)
+	}
+	return e, targets, routed, err
+}
+
+// Commit applies the channel's staged publishes and settlements, all or none.
+// After a refusal they are gone, as after Rollback.
+type Commit struct{}
+
+func (*Commit) apply(c *call) *queue.Error {
+	ch := c.existing()
+	if ch == nil {
+		return nil
+	}
+	transaction := ch.Transaction
+	ch.Transaction = nil
+	if err := c.fits(ch, transaction); err != nil {
+		return err
+	}
+	for i := range transaction {
+		if s := &transaction[i]; s.Settlement == nil {
+			e, targets, routed, _ := c.routeStaged(s)
+			c.admit(c.address, s.Flags, targets, routed, e)
+		}
+	}
+	// Last, so that a dead letter cannot take room that the publishes were counted into.
+	for _, s := range transaction {
+		if s.Settlement != nil {
+			c.settle(ch, *s.Settlement)
+		}
+	}
+	return nil
+}
+
+// fits checks that each queue has room for all that the transaction adds, less what it settles.
+func (m *Machine) fits(ch *channel, transaction []staged) *queue.Error {
+	type arrival struct {
+		queue *Queue
+		id    fingerprint
+	}
+	var limited []*Queue
+	growth, arrived := map[*Queue]queue.Size{}, map[arrival]bool{}
+	for i := range transaction {
+		if transaction[i].Settlement != nil {
+			continue
+		}
+		e, targets, _, err := m.routeStaged(&transaction[i])
+		if err != nil {
+			return err
+		}
+		for _, q := range targets {
+			if q.options.Limit.Policy < queue.Reject || m.duplicate(q, e) {
+				continue
+			}
+			if id, ok := q.fingerprint(e); ok {
+				if arrived[arrival{q, id}] {
+					continue
+				}
+				arrived[arrival{q, id}] = true
+			}
+			if growth[q].Count == 0 {
+				limited = append(limited, q)
+			}
+			growth[q] = growth[q].Plus(e.Size())
+		}
+	}
+	if slices.ContainsFunc(limited, func(q *Queue) bool { return q.options.Limit.Qpid }) {
+		ch.deductSettled(transaction, growth)
+	}
+	for _, q := range limited {
+		if err := q.refuses(growth[q]); err != nil {
+			m.countRefused(q)
+			return queue.PreconditionFailed.Errorf("the transaction does not fit: %s", err.Text)
+		}
+	}
+	return nil
+}
+
+// deductSettled credits the room that the transaction's settlements free under Qpid's limits.
+func (ch *channel) deductSettled(transaction []staged, growth map[*Queue]queue.Size) {
+	settled := map[uint64]bool{}
+	swept := uint64(0) // every tag below it has been looked at
+	for _, s := range transaction {
+		if s.Settlement == nil {
+			continue
+		}
+		for _, h := range ch.holds[ch.from(max(swept, s.Settlement.First)):] {
+			if h.Tag > s.Settlement.Last {
+				break
+			}
+			if h.queue != nil && !h.queue.gone && !settled[h.Tag] && s.Settlement.Outcome != Requeue && h.queue.options.Limit.Qpid {
+				growth[h.queue] = growth[h.queue].Minus(h.size())
+			}
+			settled[h.Tag] = true
+		}
+		if s.Settlement.First == 0 {
+			swept = max(swept, s.Settlement.Last)
+		}
+	}
+}
+
+// Rollback forgets what the channel has staged.
+type Rollback struct{}
+
+func (*Rollback) apply(c *call) *queue.Error {
+	if ch := c.existing(); ch != nil {
+		ch.Transaction = nil
+	}
+	return nil
+}
