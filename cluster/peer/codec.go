@@ -1,0 +1,93 @@
+package peer
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/sluicemq/sluice/queue/wire"
+)
+
+// Appends have a codec of their own, so that entries are written straight from
+// the log's memory and read in place.
+
+func appendNumbers(dst []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		dst = binary.BigEndian.AppendUint64(dst, n)
+	}
+	return dst
+}
+
+const entryHeaderSize = 8 + 1 + 4
+
+func writeAppend(c *conn, request *raft.AppendEntriesRequest, commit uint64) {
+	size := 4*8 + 1 + len(request.Addr)
+	for _, entry := range request.Entries {
+		size += entryHeaderSize + len(entry.Data)
+	}
+	c.begin(kindAppend, size)
+	head := appendNumbers(c.out.AvailableBuffer(), request.Term, request.PrevLogEntry, request.PrevLogTerm, commit)
+	_, _ = c.out.Write(wire.AppendShort(head, request.Addr))
+	for _, entry := range request.Entries {
+		head = append(appendNumbers(c.out.AvailableBuffer(), entry.Term), byte(entry.Type))
+		_, _ = c.out.Write(binary.BigEndian.AppendUint32(head, uint32(len(entry.Data))))
+		_, _ = c.out.Write(entry.Data)
+	}
+}
+
+func header(from string, address []byte) raft.RPCHeader {
+	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(from), Addr: append([]byte(nil), address...)}
+}
+
+// parseAppend returns a request whose entries' data alias the payload.
+func parseAppend(from string, payload []byte) (*raft.AppendEntriesRequest, error) {
+	r := wire.NewReader(payload)
+	request := &raft.AppendEntriesRequest{Term: r.Uint64(), PrevLogEntry: r.Uint64(), PrevLogTerm: r.Uint64(), LeaderCommitIndex: r.Uint64()}
+	request.RPCHeader = header(from, r.Short())
+	for index := request.PrevLogEntry + 1; r.Len() > 0; index++ {
+		request.Entries = append(request.Entries, &raft.Log{Index: index, Term: r.Uint64(), Type: raft.LogType(r.Uint8()), Data: r.Long()})
+	}
+	return request, r.Err()
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func appendResponse(dst []byte, response *raft.AppendEntriesResponse) []byte {
+	return append(appendNumbers(dst, response.Term, response.LastLog), flag(response.Success), flag(response.NoRetryBackoff))
+}
+
+func parseResponse(payload []byte, response *raft.AppendEntriesResponse) error {
+	r := wire.NewReader(payload)
+	*response = raft.AppendEntriesResponse{Term: r.Uint64(), LastLog: r.Uint64(), Success: r.Uint8() == 1, NoRetryBackoff: r.Uint8() == 1}
+	return r.Err()
+}
+
+// A commitNotice says that the entry at index, of the sender's term, is committed.
+type commitNotice struct {
+	index, term uint64
+	address     raft.ServerAddress
+}
+
+func (n commitNotice) append(dst []byte) []byte {
+	return wire.AppendShort(appendNumbers(dst, n.index, n.term), n.address)
+}
+
+// parseNotice returns the empty append that says the same. Its previous entry
+// is the committed one, so Raft accepts it only if its log matches that far.
+func parseNotice(from string, payload []byte) (*raft.AppendEntriesRequest, error) {
+	r := wire.NewReader(payload)
+	index, term := r.Uint64(), r.Uint64()
+	request := &raft.AppendEntriesRequest{
+		RPCHeader: header(from, r.Short()), Term: term, PrevLogEntry: index, PrevLogTerm: term, LeaderCommitIndex: index,
+	}
+	if index == 0 {
+		return nil, errors.New("a commit notice names no entry")
+	}
+	return request, r.Err()
+}

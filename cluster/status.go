@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/cluster/peer"
+)
+
+// Status is what a node says of itself.
+type Status struct {
+	// Peer's Voter is the node's own view.
+	Peer Peer
+	// Cluster is empty until it has founded or joined one.
+	Cluster string
+	// Leader is who it follows, if anyone.
+	Leader peer.Target
+	// Expect and Founders are a fresh node's bootstrap-expect, and the
+	// identities with which it is ready to form a cluster.
+	Expect   int
+	Founders []string
+
+	Term, AppliedIndex, LastIndex uint64
+	// Epoch is that of its running session, or 0.
+	Epoch              uint64
+	DiskFree, DiskUsed int64
+	DiskLow            bool
+}
+
+var statusService = peer.Service[struct{}, Status]("open.status")
+
+// statusTimeout is how long a node may take to count as alive.
+const statusTimeout = time.Second
+
+// Status returns this node's own.
+func (n *Node) Status() Status {
+	s := Status{
+		Peer: n.self(), Cluster: n.ClusterID(), Term: n.raft().CurrentTerm(), AppliedIndex: n.applied.Load(),
+		DiskUsed: n.store.Size(), DiskLow: n.diskLow.Load(), Expect: n.config.BootstrapExpect,
+	}
+	if founders := n.founders.Load(); founders != nil {
+		s.Founders = *founders
+	}
+	configured, _ := n.peer(n.id)
+	s.Peer.Voter = configured.Voter
+	s.LastIndex, _ = n.store.LastIndex()
+	s.DiskFree, _ = n.store.Free()
+	if leader := n.Leader(); leader != "" {
+		s.Leader = n.Locate(leader)
+	}
+	if session := n.Session(); session != nil {
+		s.Epoch = session.Epoch
+	}
+	return s
+}
+
+// Statuses asks every node for its own.
+func (n *Node) Statuses(ctx context.Context) []Answer[Status] {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	return AskAll(ctx, n, statusService, struct{}{})
+}
+
+// StatusOf asks one node for its own.
+func (n *Node) StatusOf(ctx context.Context, target peer.Target) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	return statusService.Call(ctx, n.network, target, struct{}{})
+}
+
+// Stats are a node's own measurements since it started.
+type Stats struct {
+	// Fsync times the log's writes, and Commit its batches from sending to applying.
+	Fsync, Commit Histogram
+	// Elections counts the times that it has learnt of a leader.
+	Elections atomic.Uint64
+}
+
+// Stats returns the node's measurements.
+func (n *Node) Stats() *Stats { return &n.stats }
+
+// HistogramBase is the upper bound of a Histogram's first bucket. Each next is twice the last.
+const HistogramBase = 125 * time.Microsecond
+
+// A Histogram counts durations. Its last bucket has no upper bound.
+type Histogram struct {
+	Buckets [18]atomic.Uint64
+	Sum     atomic.Int64
+}
+
+// Observe counts one duration.
+func (h *Histogram) Observe(d time.Duration) {
+	i := 0
+	for i < len(h.Buckets)-1 && d > HistogramBase<<i {
+		i++
+	}
+	h.Buckets[i].Add(1)
+	h.Sum.Add(int64(d))
+}

@@ -1,0 +1,137 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/queue/wire"
+)
+
+// An Identity is who a data directory belongs to.
+type Identity struct {
+	// ID is the Raft identity. It is random, and dies with the directory.
+	ID string
+	// Cluster is empty until the node has founded or joined one.
+	Cluster string
+}
+
+// The manifest is all of the stable store, under one key and one checksum:
+// bbolt has none for data, and a damaged key would read as an unset one.
+type manifest struct {
+	// Generation rises with each write. bbolt answers damage to its last
+	// transaction by going back one, which the mark then shows.
+	Generation uint64
+	Identity   Identity
+	// Raft holds the term and the vote.
+	Raft map[string][]byte
+	// Files are the sealed files, in the order of their indexes.
+	Files []fileInfo
+	// Active is the segment being written, whose first entry is ActiveFirst.
+	Active, ActiveFirst uint64
+	// LogFirst is Raft's first entry. Files before it hold only message bytes.
+	LogFirst   uint64
+	LastSerial uint64
+	Snapshot   *snapshotInfo
+}
+
+type snapshotInfo struct {
+	Meta   raft.SnapshotMeta
+	Serial uint64
+	Size   int64
+}
+
+var manifestKey = []byte("manifest")
+
+// openStable survives a damaged file, on which bbolt may panic or fault.
+func openStable(path string, fresh bool) (db *raftboltdb.BoltStore, m manifest, err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if failure := recover(); failure != nil {
+			err = damaged("the stable store %s is damaged: %v", path, failure)
+		}
+	}()
+	if info, err := os.Stat(path); !fresh && (errors.Is(err, os.ErrNotExist) || err == nil && info.Size() == 0) {
+		return nil, m, damaged("the stable store %s is missing or empty", path)
+	}
+	db, err = raftboltdb.NewBoltStore(path)
+	if pathError := new(os.PathError); errors.As(err, &pathError) || fresh {
+		return db, m, err
+	}
+	var blob []byte
+	if err == nil {
+		blob, err = db.Get(manifestKey)
+	}
+	data, ok := queue.OpenBlob(blob)
+	if err == nil && !ok {
+		err = errors.New("its checksum is wrong")
+	}
+	if err != nil {
+		return db, m, damaged("the stable store %s is damaged: %v", path, err)
+	}
+	return db, m, wire.Unpack(data, &m)
+}
+
+// commit makes a change to the manifest durable, and then visible.
+func (s *Store) commit(change func(m *manifest) error) error {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	next := *s.manifest.Load()
+	next.Raft, next.Files = maps.Clone(next.Raft), slices.Clone(next.Files)
+	if err := change(&next); err != nil {
+		return err
+	}
+	next.Generation++
+	next.LastSerial = s.lastSerial.Load()
+	if err := s.stable.Set(manifestKey, queue.AppendBlob(nil, wire.Pack(&next))); err != nil {
+		return s.failed(fmt.Errorf("write the stable store: %w", err))
+	}
+	s.filesMu.Lock()
+	s.manifest.Store(&next)
+	s.filesMu.Unlock()
+	return s.failed(s.mark.update(func(m *markState) { m.generation = next.Generation }))
+}
+
+// Identity returns who the directory belongs to.
+func (s *Store) Identity() Identity { return s.manifest.Load().Identity }
+
+// SetCluster records the cluster that the node has founded or joined.
+func (s *Store) SetCluster(id string) error {
+	return s.commit(func(m *manifest) error {
+		m.Identity.Cluster = id
+		return nil
+	})
+}
+
+// Set implements raft.StableStore.
+func (s *Store) Set(key, value []byte) error {
+	if old, set := s.manifest.Load().Raft[string(key)]; set && slices.Equal(old, value) {
+		return nil
+	}
+	return s.commit(func(m *manifest) error {
+		m.Raft[string(key)] = slices.Clone(value)
+		return nil
+	})
+}
+
+// Get implements raft.StableStore.
+func (s *Store) Get(key []byte) ([]byte, error) { return s.manifest.Load().Raft[string(key)], nil }
+
+// SetUint64 implements raft.StableStore.
+func (s *Store) SetUint64(key []byte, value uint64) error {
+	return s.Set(key, binary.BigEndian.AppendUint64(nil, value))
+}
+
+// GetUint64 implements raft.StableStore.
+func (s *Store) GetUint64(key []byte) (uint64, error) {
+	r := wire.NewReader(s.manifest.Load().Raft[string(key)])
+	return r.Uint64(), nil
+}
