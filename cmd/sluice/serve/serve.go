@@ -1,0 +1,178 @@
+// Package serve is the command that runs a node: it reads the settings and
+// wires the parts together.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/cluster"
+	"github.com/sluicemq/sluice/cluster/store"
+	"github.com/sluicemq/sluice/fsm"
+	"github.com/sluicemq/sluice/transport"
+	"github.com/sluicemq/sluice/transport/amqp091"
+	"github.com/sluicemq/sluice/transport/broker"
+	"github.com/sluicemq/sluice/transport/httpapi"
+)
+
+// shutdownTimeout is how long clients have to take their last answers.
+const shutdownTimeout = 5 * time.Second
+
+// Command returns the serve command. Adjust, unless nil, has the last word on
+// the node's configuration: it is how a test binary injects faults.
+func Command(version string, adjust func(*cluster.Config)) *cobra.Command {
+	s := &settings{broker: broker.Options{Version: version}}
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a broker node",
+		Long: `Run a broker node. With no flags it is a cluster of one, on loopback.
+
+Each flag is also an environment variable (--data-dir is SLUICE_DATA_DIR) and a
+key in the --config file. Secrets are never flags; they come from
+SLUICE_CLUSTER_KEY, SLUICE_ADMIN_USER and SLUICE_ADMIN_PASSWORD, or from the
+files that the same names with _FILE point to.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if err := fill(command.Flags(), &s.configFile); err != nil {
+				return err
+			}
+			if err := s.complete(); err != nil {
+				return err
+			}
+			if s.node.Logger, err = s.logger(); err != nil {
+				return err
+			}
+			s.broker.Logger, s.node.Fatal = s.node.Logger, fatal(s.node.Logger)
+			if adjust != nil {
+				adjust(&s.node)
+			}
+			return explain(s.run(command.Context()))
+		},
+	}
+	s.define(command.Flags())
+	return command
+}
+
+func explain(err error) error {
+	if damage := new(store.Damage); errors.As(err, &damage) {
+		return fmt.Errorf("%w; this node has stopped, and has changed nothing. If the other nodes are a majority, "+
+			"move its data directory away and start it again: it will copy the cluster's", err)
+	}
+	return err
+}
+
+// fatal returns what ends the process when its storage cannot be trusted. Only
+// its first caller acts, and none returns.
+func fatal(log *slog.Logger) func(error) {
+	var first sync.Mutex
+	return func(err error) {
+		first.Lock()
+		if errors.Is(err, cluster.ErrRestart) {
+			log.Warn("starting again", "reason", err)
+			if path, pathErr := os.Executable(); pathErr == nil {
+				err = syscall.Exec(path, os.Args, os.Environ())
+			}
+		}
+		log.Error("stopping", "error", explain(err))
+		os.Exit(1)
+	}
+}
+
+func (s *settings) run(ctx context.Context) (err error) {
+	if s.adminPassword != "" {
+		s.node.Administrator = &fsm.User{
+			Name: s.adminUser, Tags: []string{broker.AdministratorTag},
+			PasswordHash: broker.HashPassword(s.adminPassword), HashingAlgorithm: broker.HashingAlgorithm,
+		}
+	}
+	node, err := cluster.Open(s.node)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, node.Close()) }()
+	// A node that has a cluster, or only joins one, may find users in it.
+	if s.needsUser() && node.ClusterID() == "" && s.node.BootstrapExpect > 0 {
+		return s.errNoUser()
+	}
+	amqpListener, err := listen(ctx, "amqp-addr", s.amqpAddress)
+	if err != nil {
+		return err
+	}
+	httpListener, err := listen(ctx, "http-addr", s.httpAddress)
+	if err != nil {
+		return err
+	}
+	b := broker.New(node, s.broker)
+	if err := node.Start(b); err != nil {
+		return err
+	}
+	protocols := &transport.Protocols{
+		ByHeader:  map[transport.Header]transport.Protocol{amqp091.Header: amqp091.Protocol(b)},
+		Preferred: amqp091.Header, HandshakeTimeout: b.Limits.HandshakeTimeout,
+	}
+	accepting := make(chan struct{})
+	go func() {
+		defer close(accepting)
+		transport.Accept(amqpListener, protocols.Serve)
+	}()
+	web := &http.Server{
+		Handler: httpapi.New(b), ReadHeaderTimeout: b.Limits.HandshakeTimeout, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(b.Logger.Handler(), slog.LevelDebug),
+	}
+	go func() { _ = web.Serve(httpListener) }() // it returns only when shut down
+	b.Logger.Info("started", "node", node.Name(), "version", b.Version, "amqp", s.amqpAddress, "http", s.httpAddress, "data", s.node.DataDir)
+
+	err = s.await(ctx, node)
+	b.Logger.Info("shutting down")
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	_ = amqpListener.Close()
+	b.Close(closing)
+	_ = web.Shutdown(closing)
+	select {
+	case <-accepting:
+	case <-closing.Done():
+	}
+	return err
+}
+
+func listen(ctx context.Context, flag, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return listener, nil
+}
+
+func (s *settings) needsUser() bool { return s.exposed() != "" && s.adminPassword == "" }
+
+func (s *settings) errNoUser() error {
+	return fmt.Errorf("%s is not a loopback address, so guest cannot log in, and there is no other user: set SLUICE_ADMIN_PASSWORD", s.exposed())
+}
+
+// await returns when the node is told to stop, or turns out to have no user to let in.
+func (s *settings) await(ctx context.Context, node *cluster.Node) error {
+	for s.needsUser() && ctx.Err() == nil {
+		if node.Session() == nil {
+			time.Sleep(20 * time.Millisecond)
+			continue
+		}
+		seeded := false
+		if node.View(func(m *fsm.Machine, _ int64) { seeded = m.Seeded }); seeded {
+			break
+		}
+		return s.errNoUser()
+	}
+	<-ctx.Done()
+	return nil
+}

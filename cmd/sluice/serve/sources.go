@@ -1,0 +1,113 @@
+package serve
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/pelletier/go-toml/v2"
+	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+func variable(flag string) string {
+	return "SLUICE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// fill gives each flag that is not on the command line its value from the
+// environment, or else from the config file.
+func fill(flags *pflag.FlagSet, configFile *string) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		if value := os.Getenv(variable(f.Name)); value != "" && !f.Changed && err == nil {
+			if err = flags.Set(f.Name, value); err != nil {
+				err = fmt.Errorf("%s: %w", variable(f.Name), err)
+			}
+		}
+	})
+	if err != nil || *configFile == "" {
+		return err
+	}
+	if err := fillFromFile(flags, *configFile); err != nil {
+		return fmt.Errorf("config file %s: %w", *configFile, err)
+	}
+	return nil
+}
+
+// ReadText reads a file that a person may have saved with a byte order mark.
+func ReadText(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
+}
+
+func fillFromFile(flags *pflag.FlagSet, path string) error {
+	text, err := ReadText(path)
+	if err != nil {
+		return err
+	}
+	var values map[string]any
+	if err := toml.Unmarshal(text, &values); err != nil {
+		if syntax := new(toml.DecodeError); errors.As(err, &syntax) {
+			line, _ := syntax.Position()
+			return fmt.Errorf("line %d: %w", line, err)
+		}
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		name := strings.ReplaceAll(key, "_", "-")
+		f := flags.Lookup(name)
+		if f == nil {
+			return fmt.Errorf("unknown key %q; did you mean %q?", key, Nearest(flags, name))
+		}
+		items, list := values[key].([]any)
+		if !list {
+			items = []any{values[key]}
+		} else if _, takesList := f.Value.(pflag.SliceValue); !takesList {
+			return fmt.Errorf("%s takes one value, not a list", key)
+		}
+		for i, given := 0, f.Changed; i < len(items) && !given; i++ {
+			if _, table := items[i].(map[string]any); table {
+				return fmt.Errorf("%s takes a value, not a table", key)
+			}
+			if err := flags.Set(name, fmt.Sprint(items[i])); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Nearest returns the name of the flag that a mistyped one is most like.
+func Nearest(flags *pflag.FlagSet, name string) (nearest string) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		if nearest == "" || levenshtein.ComputeDistance(name, f.Name) < levenshtein.ComputeDistance(name, nearest) {
+			nearest = f.Name
+		}
+	})
+	return nearest
+}
+
+// secret reads a variable, or the file that its _FILE twin names, without the last line break.
+func secret(name string) (string, error) {
+	value, path := os.Getenv(name), os.Getenv(name+"_FILE")
+	if path == "" {
+		return value, nil
+	} else if value != "" {
+		return "", fmt.Errorf("set %s or %s_FILE, not both", name, name)
+	}
+	text, err := ReadText(path)
+	if value = strings.TrimRight(string(text), "\r\n"); err == nil && value == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s_FILE: %w", name, err)
+	}
+	return value, nil
+}

@@ -1,0 +1,239 @@
+package amqp091
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/queue/wire"
+	"github.com/sluicemq/sluice/transport"
+	"github.com/sluicemq/sluice/transport/broker"
+)
+
+// Header is what an AMQP 0-9-1 client opens with.
+var Header = transport.Header{'A', 'M', 'Q', 'P', 0, 0, 9, 1}
+
+// closeTimeout is how long a closing client has to take what is left, and to answer.
+const closeTimeout = 3 * time.Second
+
+// errClosed ends the reading of a connection that the client has closed in good order.
+var errClosed = errors.New("closed by the client")
+
+type connection struct {
+	broker *broker.Broker
+	conn   *broker.Connection
+	socket net.Conn
+
+	notifyCancel, notifyBlocked bool
+	// ending is set once reading has stopped.
+	ending atomic.Bool
+
+	// These belong to the goroutine that reads.
+	in       transport.Input
+	channels map[uint16]*channel
+	last     *channel
+	// cause is the method being handled, which an error names.
+	cause method
+
+	// These belong to the goroutine that writes, once the handshake is over.
+	out          writer
+	acknowledged []*channel
+	beatAt       int64
+}
+
+// Protocol returns the server of AMQP 0-9-1 connections.
+func Protocol(b *broker.Broker) transport.Protocol {
+	return func(socket net.Conn, _ transport.Header, deadline time.Time) {
+		c := &connection{broker: b, socket: socket, channels: map[uint16]*channel{}}
+		c.in.Source, c.out.Socket, c.out.frameMax = socket, socket, mostFrameMax
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		err := c.handshake(ctx)
+		cancel()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = queue.ConnectionForced.Errorf("the handshake took longer than %s (handshake-timeout)", b.Limits.HandshakeTimeout)
+		}
+		if err == nil {
+			_ = socket.SetDeadline(time.Time{})
+			err = c.serve()
+		}
+		c.finish(err)
+	}
+}
+
+// serve runs the connection, and returns why it ended.
+func (c *connection) serve() error {
+	ctx := c.conn.Context()
+	defer context.AfterFunc(ctx, func() {
+		_ = c.socket.SetReadDeadline(time.Now())
+		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	})()
+	heartbeat := c.conn.Client.Heartbeat
+	c.in.BeforeRead = func() error {
+		c.conn.Flush()
+		if heartbeat > 0 {
+			_ = c.socket.SetReadDeadline(time.Now().Add(2 * heartbeat))
+		}
+		return ctx.Err()
+	}
+	if heartbeat > 0 {
+		c.conn.Post(c.beat)
+	}
+	aborted := make(chan *queue.Error, 1)
+	go func() { aborted <- c.conn.Run(c) }()
+
+	err := c.read()
+	if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
+		c.broker.Logger.Info("a client has missed its heartbeats", "client", c.conn.Client.Remote)
+	}
+	c.ending.Store(true)
+	_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	c.conn.Close()
+	if reason := <-aborted; reason != nil {
+		c.cause = 0
+		return reason
+	}
+	return err
+}
+
+// finish says the last word, once nothing else uses the socket.
+func (c *connection) finish(reason error) {
+	_ = c.socket.SetDeadline(time.Now().Add(closeTimeout))
+	c.in.BeforeRead = nil
+	var refusal *queue.Error
+	switch {
+	case errors.Is(reason, errClosed):
+		c.out.method(0, connectionCloseOk).end()
+	case errors.As(reason, &refusal):
+		c.out.close(0, connectionClose, refusal, c.cause)
+	default:
+		return
+	}
+	if c.out.Flush() != nil {
+		return
+	}
+	if refusal != nil && refusal.Code != queue.ConnectionForced {
+		c.broker.Logger.Info("closed a client's connection", "client", c.socket.RemoteAddr().String(), "reason", refusal.Error())
+	}
+	for refusal != nil && refusal.Code != queue.FrameError {
+		f, err := readFrame(&c.in, mostFrameMax)
+		r := wire.NewReader(f.payload)
+		if m := method(r.Uint32()); err != nil || f.kind == frameMethod && (m == connectionClose || m == connectionCloseOk) {
+			if m == connectionClose { // the closes have crossed
+				c.out.method(0, connectionCloseOk).end()
+				_ = c.out.Flush()
+			}
+			break
+		}
+	}
+	transport.Linger(c.socket)
+}
+
+// beat sends a heartbeat if nothing else has been sent for half the interval.
+func (c *connection) beat() {
+	if c.out.Written == c.beatAt {
+		c.out.begin(frameHeartbeat, 0).end()
+	}
+	c.beatAt = c.out.Written + int64(len(c.out.Buffer))
+	conn := c.conn
+	time.AfterFunc(conn.Client.Heartbeat/2, func() { conn.Post(c.beat) })
+}
+
+// Flush implements broker.Sink.
+func (c *connection) Flush() error {
+	for _, ch := range c.acknowledged {
+		ch.sendAck()
+	}
+	clear(c.acknowledged)
+	c.acknowledged = c.acknowledged[:0]
+	if c.ending.Load() {
+		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	}
+	return c.out.Flush()
+}
+
+// Blocked implements broker.Sink.
+func (c *connection) Blocked(reason string) {
+	switch {
+	case !c.notifyBlocked:
+	case reason == "":
+		c.out.method(0, connectionUnblocked).end()
+	default:
+		c.out.method(0, connectionBlocked).text(reason).end()
+	}
+}
+
+func (c *connection) read() error {
+	for {
+		f, err := readFrame(&c.in, c.conn.Client.FrameMax)
+		if err != nil {
+			c.cause = 0
+			return err
+		}
+		if err := c.handle(f); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *connection) handle(f frame) error {
+	a := arguments{wire.NewReader(f.payload)}
+	if f.kind == frameMethod {
+		c.cause = method(a.Uint32())
+	}
+	if f.channel == 0 {
+		return c.handleOwn(f.kind)
+	}
+	if c.last == nil || c.last.number != f.channel {
+		c.last = c.channels[f.channel]
+	}
+	var err *queue.Error
+	if c.last == nil {
+		err = c.open(f)
+	} else {
+		err = c.last.handle(f.kind, &a)
+	}
+	if err != nil {
+		return err
+	}
+	return nil
+}
+
+func (c *connection) handleOwn(kind byte) error {
+	switch {
+	case kind == frameHeartbeat:
+		c.in.Shrink()
+	case kind != frameMethod:
+		return queue.UnexpectedFrame.Errorf("content cannot be sent on channel 0")
+	case c.cause == connectionClose:
+		return errClosed
+	case c.cause == updateSecret: // a password needs no renewal
+		c.conn.Post(func() { c.out.method(0, updateSecretOk).end() })
+	case c.cause == connectionBlocked || c.cause == connectionUnblocked:
+	case c.cause>>16 == classConnection:
+		return queue.CommandInvalid.Errorf("unexpected method %s on an open connection", c.cause)
+	default:
+		return queue.ChannelError.Errorf("method %s cannot be sent on channel 0", c.cause)
+	}
+	return nil
+}
+
+// open handles a frame on a channel that is not open.
+func (c *connection) open(f frame) *queue.Error {
+	switch {
+	case f.kind == frameMethod && c.cause == channelCloseOk: // to a close of ours that crossed the client's
+	case f.kind != frameMethod || c.cause != channelOpen:
+		return queue.ChannelError.Errorf("expected 'channel.open' on channel %d", f.channel)
+	case int(f.channel) > c.conn.Client.MaxChannels:
+		return queue.NotAllowed.Errorf("channel %d is above the negotiated channel_max of %d (max-channels)", f.channel, c.conn.Client.MaxChannels)
+	default:
+		ch := &channel{connection: c, number: f.channel}
+		ch.inner = c.conn.Channel(int(f.channel), ch, true)
+		c.channels[f.channel] = ch
+		c.conn.Post(func() { ch.reply(channelOpenOk).long(0).end() })
+	}
+	return nil
+}

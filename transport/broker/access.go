@@ -1,0 +1,152 @@
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/fsm"
+	"github.com/sluicemq/sluice/queue"
+)
+
+// Guest is the user for development, whose password is its name. It is never stored.
+const Guest = "guest"
+
+// AdministratorTag marks the users who may do anything to the cluster.
+const AdministratorTag = "administrator"
+
+var guestUser = &fsm.User{Name: Guest, Tags: []string{AdministratorTag}}
+
+// access is the part of the state that says what clients may do. It is
+// replaced whole, so it can be read without the machine's lock.
+type access struct {
+	version uint64
+	users   map[string]*fsm.User
+	vhosts  map[string]bool
+	// blocked says why publishers must wait, or is empty.
+	blocked string
+	// superseded is closed when it is replaced.
+	superseded chan struct{}
+}
+
+// accessChanged needs the broker's lock.
+func (b *Broker) accessChanged(m *fsm.Machine) {
+	a := &access{version: m.AccessVersion, users: map[string]*fsm.User{}, vhosts: map[string]bool{}, superseded: make(chan struct{})}
+	for user := range m.Users() {
+		a.users[user.Name] = user
+	}
+	for v := range m.Vhosts() {
+		a.vhosts[v.Name] = true
+	}
+	a.users[Guest] = guestUser
+	for member := range m.Members() {
+		if !member.Development {
+			delete(a.users, Guest)
+		}
+		if member.DiskLow {
+			a.blocked = fmt.Sprintf("low on disk on node %s", member.Name)
+		}
+	}
+	close(b.access.Swap(a).superseded)
+	for _, c := range b.connections {
+		c.Post(c.reviewAccess)
+	}
+}
+
+// Blocked says why publishers are blocked, or is empty.
+func (b *Broker) Blocked() string { return b.access.Load().blocked }
+
+// An Identity is a user who has logged in. What it may do follows the user's
+// permissions as they change.
+type Identity struct {
+	Name   string
+	broker *Broker
+}
+
+func (id Identity) user() *fsm.User { return id.broker.access.Load().users[id.Name] }
+
+// Tags returns the user's tags.
+func (id Identity) Tags() []string {
+	if user := id.user(); user != nil {
+		return user.Tags
+	}
+	return nil
+}
+
+// Administrator reports whether the user is one.
+func (id Identity) Administrator() bool { return slices.Contains(id.Tags(), AdministratorTag) }
+
+// Permission returns the user's permission in a vhost that exists.
+func (id Identity) Permission(vhost string) (fsm.Permission, bool) {
+	a := id.broker.access.Load()
+	switch user := a.users[id.Name]; {
+	case user == nil || !a.vhosts[vhost]:
+		return fsm.Permission{}, false
+	case user == guestUser:
+		return fsm.Permission{Vhost: vhost, Configure: ".*", Write: ".*", Read: ".*"}, true
+	default:
+		return user.Permission(vhost)
+	}
+}
+
+// Enter checks that the user may use a vhost.
+func (id Identity) Enter(vhost string) *queue.Error {
+	if _, ok := id.Permission(vhost); ok {
+		return nil
+	}
+	if !id.broker.access.Load().vhosts[vhost] {
+		return queue.NotAllowed.Errorf("vhost %s not found", vhost)
+	}
+	return queue.NotAllowed.Errorf("access to vhost '%s' refused for user '%s'", vhost, id.Name)
+}
+
+var errLogin = queue.AccessRefused.Errorf("Login was refused: the user name or the password is wrong")
+
+// Login checks a password.
+func (b *Broker) Login(ctx context.Context, name, password string) (Identity, *queue.Error) {
+	return b.login(ctx, name, func(user *fsm.User) bool { return b.passwords.verify(ctx, user, password) })
+}
+
+// LoginVerified logs in a user whom the transport has identified, by a client certificate.
+func (b *Broker) LoginVerified(ctx context.Context, name string) (Identity, *queue.Error) {
+	return b.login(ctx, name, func(user *fsm.User) bool { return user != nil && user != guestUser })
+}
+
+func (b *Broker) login(ctx context.Context, name string, accepts func(*fsm.User) bool) (Identity, *queue.Error) {
+	id := Identity{name, b}
+	// A node that has served before can go by what it knew then, which lets an
+	// operator look at it while it has no majority.
+	if b.access.Load().users == nil {
+		if _, err := b.awaitSession(ctx); err != nil {
+			return id, err
+		}
+	}
+	tried := id.user()
+	if accepts(tried) {
+		return id, nil
+	}
+	// The user may have been put through another node a moment ago.
+	if s := b.node.Session(); s != nil && b.catchUp(ctx, s) == nil && id.user() != tried && accepts(id.user()) {
+		return id, nil
+	}
+	return id, errLogin
+}
+
+// LoginPlain checks the response of SASL's PLAIN mechanism (RFC 4616).
+func (b *Broker) LoginPlain(ctx context.Context, response []byte) (Identity, *queue.Error) {
+	parts := strings.SplitN(string(response), "\x00", 3)
+	if len(parts) != 3 {
+		return Identity{}, errLogin
+	}
+	return b.Login(ctx, parts[1], parts[2])
+}
+
+// CertifiedName returns the common name in a client's verified certificate, or "".
+func CertifiedName(state tls.ConnectionState) string {
+	if len(state.VerifiedChains) == 0 {
+		return ""
+	}
+	return state.VerifiedChains[0][0].Subject.CommonName
+}

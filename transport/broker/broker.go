@@ -1,0 +1,168 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/cluster"
+	"github.com/sluicemq/sluice/fsm"
+	"github.com/sluicemq/sluice/queue"
+)
+
+// Limits bounds what a client may send. Each is named after its setting.
+type Limits struct {
+	MaxMessageSize     int64
+	MaxHeaderSize      int64
+	MaxTransactionSize int64
+	MaxTableNesting    int
+	MaxChannels        int
+	HandshakeTimeout   time.Duration
+}
+
+// Options configures a Broker.
+type Options struct {
+	Limits Limits
+	// DefaultDistributor is recorded in new exchanges that name none, unless it is empty.
+	DefaultDistributor string
+	Version            string
+	Logger             *slog.Logger
+}
+
+// A Broker serves one node's clients.
+type Broker struct {
+	Options
+	node      *cluster.Node
+	access    atomic.Pointer[access]
+	passwords passwords
+	lastID    atomic.Uint64
+
+	// These two belong to Applied.
+	session *cluster.Session
+	woken   []*Connection
+
+	mu          sync.Mutex
+	connections map[uint64]*Connection
+	channels    map[uint64]*Channel
+	closing     bool
+	open        sync.WaitGroup
+}
+
+// New returns the broker of a node, which is to be started with it as its listener.
+func New(node *cluster.Node, options Options) *Broker {
+	b := &Broker{Options: options, node: node, connections: map[uint64]*Connection{}, channels: map[uint64]*Channel{}}
+	b.passwords.init()
+	b.access.Store(&access{superseded: make(chan struct{})})
+	return b
+}
+
+// Node returns the broker's node.
+func (b *Broker) Node() *cluster.Node { return b.node }
+
+// Applied implements cluster.Listener.
+func (b *Broker) Applied(m *fsm.Machine, s *cluster.Session, output *fsm.Output) {
+	if s == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s != b.session || m.AccessVersion != b.access.Load().version {
+		b.accessChanged(m)
+	}
+	if s != b.session {
+		b.session = s
+		go func() {
+			<-s.Done()
+			b.abort(s.Err(), func(c *Connection) bool { return c.session == s })
+		}()
+	}
+	for effects := output.Effects; len(effects) > 0; {
+		run := 1
+		for run < len(effects) && effects[run].Channel == effects[0].Channel {
+			run++
+		}
+		if ch := b.channels[effects[0].Channel]; ch != nil && ch.receive(effects[:run]) {
+			b.woken = append(b.woken, ch.conn)
+		}
+		effects = effects[run:]
+	}
+	// Only now, so that each connection finds all that this entry has for it.
+	for _, c := range b.woken {
+		c.wake()
+	}
+	clear(b.woken)
+	b.woken = b.woken[:0]
+}
+
+// Connections returns this node's connections, without its one-off requests.
+func (b *Broker) Connections() []*Connection {
+	return slices.DeleteFunc(b.all(), func(c *Connection) bool { return c.caller.Connection == 0 })
+}
+
+func (b *Broker) all() []*Connection {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Values(b.connections))
+}
+
+func (b *Broker) abort(err *queue.Error, chosen func(*Connection) bool) {
+	for _, c := range b.all() {
+		if chosen(c) {
+			c.Abort(err)
+		}
+	}
+}
+
+// Pinned implements cluster.Listener.
+func (b *Broker) Pinned(visit func(queue.Span)) {
+	for _, c := range b.all() {
+		c.pinned(visit)
+	}
+}
+
+var errShuttingDown = queue.ConnectionForced.Errorf("the node is shutting down")
+
+// Close refuses new clients and closes the present ones, who first get the
+// answers to what they have already sent. It waits for that until ctx ends.
+func (b *Broker) Close(ctx context.Context) {
+	b.mu.Lock()
+	b.closing = true
+	b.mu.Unlock()
+	for _, c := range b.all() {
+		go c.closeWith(errShuttingDown)
+	}
+	closed := make(chan struct{})
+	go func() {
+		b.open.Wait()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-ctx.Done():
+		b.abort(errShuttingDown, func(*Connection) bool { return true })
+	}
+}
+
+// sessionWait is how long a new client waits for the node to be able to serve it.
+const sessionWait = 5 * time.Second
+
+func (b *Broker) awaitSession(ctx context.Context) (*cluster.Session, *queue.Error) {
+	for deadline := time.Now().Add(sessionWait); ; time.Sleep(5 * time.Millisecond) {
+		if s := b.node.Session(); s != nil {
+			return s, nil
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return nil, queue.ConnectionForced.Errorf("node %s is not ready: it is catching up, or cannot reach a majority of the cluster", b.node.Name())
+		}
+	}
+}
+
+// catchUp returns once this node has applied all that was committed before the call.
+func (b *Broker) catchUp(ctx context.Context, s *cluster.Session) *queue.Error {
+	sequence := s.Append(fsm.MaxFraming, func(batch []byte) []byte { return fsm.AppendCommand(batch, 0, fsm.Caller{}, &fsm.Sync{}) })
+	return unknown(s.Wait(ctx, sequence))
+}

@@ -1,0 +1,105 @@
+package broker
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/md5"
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/base64"
+	"hash"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/sluicemq/sluice/fsm"
+)
+
+// HashingAlgorithm names the hash that passwords are stored with: 16 bytes of
+// salt and then PBKDF2-HMAC-SHA256 of 600,000 rounds, in base64.
+const HashingAlgorithm = "sluice_password_hashing_pbkdf2_sha256"
+
+const (
+	slowSaltSize   = 16
+	slowRounds     = 600_000
+	rabbitSaltSize = 4
+)
+
+// rabbitHashes are accepted so that imported users can log in.
+var rabbitHashes = map[string]func() hash.Hash{
+	"rabbit_password_hashing_sha256": sha256.New,
+	"rabbit_password_hashing_sha512": sha512.New,
+	"rabbit_password_hashing_md5":    md5.New,
+}
+
+// KnownHashing reports whether passwords hashed with the algorithm can be checked.
+func KnownHashing(algorithm string) bool {
+	return algorithm == HashingAlgorithm || rabbitHashes[algorithm] != nil
+}
+
+func slowHash(salt []byte, password string) []byte {
+	key, _ := pbkdf2.Key(sha256.New, password, salt, slowRounds, sha256.Size) // fails only on a bad length
+	return key
+}
+
+// HashPassword returns a password's hash under HashingAlgorithm.
+func HashPassword(password string) string {
+	salt := make([]byte, slowSaltSize)
+	rand.Read(salt)
+	return base64.StdEncoding.EncodeToString(append(salt, slowHash(salt, password)...))
+}
+
+// rememberedLogins bounds the right passwords that need no slow hash again.
+const rememberedLogins = 4096
+
+type passwords struct {
+	secret   []byte
+	verified *lru.Cache[string, struct{}]
+	// hashing lets one slow hash run at a time, so that wrong passwords cannot
+	// take the processors from the log.
+	hashing chan struct{}
+}
+
+func (p *passwords) init() {
+	p.secret, p.hashing = []byte(rand.Text()), make(chan struct{}, 1)
+	p.verified, _ = lru.New[string, struct{}](rememberedLogins)
+}
+
+// verify takes as long over an unknown user as over a wrong password.
+func (p *passwords) verify(ctx context.Context, user *fsm.User, password string) bool {
+	if user == guestUser {
+		return password == Guest
+	}
+	if user == nil {
+		user = &fsm.User{}
+	}
+	stored, _ := base64.StdEncoding.DecodeString(user.PasswordHash)
+	if newHash := rabbitHashes[user.HashingAlgorithm]; newHash != nil && len(stored) > rabbitSaltSize {
+		h := newHash()
+		h.Write(stored[:rabbitSaltSize])
+		h.Write([]byte(password))
+		return hmac.Equal(h.Sum(nil), stored[rabbitSaltSize:])
+	}
+	mac := hmac.New(sha256.New, p.secret)
+	mac.Write([]byte(password))
+	login := user.PasswordHash + string(mac.Sum(nil))
+	if _, known := p.verified.Get(login); known {
+		return true
+	}
+	select {
+	case p.hashing <- struct{}{}:
+		defer func() { <-p.hashing }()
+	case <-ctx.Done():
+		return false
+	}
+	if p.verified.Contains(login) { // clients often come in a crowd
+		return true
+	}
+	salt := stored[:min(len(stored), slowSaltSize)]
+	right := hmac.Equal(slowHash(salt, password), stored[len(salt):])
+	if right {
+		p.verified.Add(login, struct{}{})
+	}
+	return right
+}

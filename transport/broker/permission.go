@@ -1,0 +1,167 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/sluicemq/sluice/fsm"
+	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/queue/field"
+)
+
+// A Right is one of the three things that a permission grants.
+type Right string
+
+// The rights.
+const (
+	Configure Right = "configure"
+	Write     Right = "write"
+	Read      Right = "read"
+)
+
+// A Resource is a kind of thing that has a name in a vhost.
+type Resource string
+
+// The resources.
+const (
+	Queue    Resource = "queue"
+	Exchange Resource = "exchange"
+)
+
+// patternTimeout bounds one match, which can backtrack. One that runs out denies.
+const patternTimeout = 200 * time.Millisecond
+
+var patterns, _ = lru.New[string, *regexp2.Regexp](1024)
+
+// CompilePattern compiles a pattern as RabbitMQ's users write them, with lookahead.
+func CompilePattern(pattern string) (*regexp2.Regexp, error) {
+	compiled, ok := patterns.Get(pattern)
+	if ok {
+		return compiled, nil
+	}
+	compiled, err := regexp2.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a regular expression: %w", pattern, err)
+	}
+	compiled.MatchTimeout = patternTimeout
+	patterns.Add(pattern, compiled)
+	return compiled, nil
+}
+
+func patternAllows(pattern, name string) bool {
+	if pattern == "" || pattern == ".*" {
+		return pattern != ""
+	}
+	compiled, err := CompilePattern(pattern)
+	if err != nil {
+		return false
+	}
+	matches, err := compiled.MatchString(name)
+	return matches && err == nil
+}
+
+// May checks that the user has a right to a queue or an exchange.
+func (id Identity) May(vhost string, right Right, kind Resource, name string) *queue.Error {
+	permission, _ := id.Permission(vhost)
+	pattern := permission.Read
+	switch right {
+	case Configure:
+		pattern = permission.Configure
+	case Write:
+		pattern = permission.Write
+	}
+	if kind == Exchange && name == "" {
+		name = "amq.default"
+	}
+	if patternAllows(pattern, name) && (kind != Queue || id.owns(name)) {
+		return nil
+	}
+	return queue.AccessRefused.Errorf("%s access to %s '%s' in vhost '%s' refused for user '%s'", right, kind, name, vhost, id.Name)
+}
+
+// owns keeps a user's subject and session queues from other users.
+func (id Identity) owns(name string) bool {
+	rest, personal := strings.CutPrefix(name, fsm.SubjectPrefix)
+	return !personal || rest == id.Name || strings.HasPrefix(rest, id.Name+"/") || id.Administrator()
+}
+
+// Administer checks that the user is an administrator.
+func (id Identity) Administer() *queue.Error {
+	if id.Administrator() {
+		return nil
+	}
+	return queue.AccessRefused.Errorf("user '%s' is not an administrator", id.Name)
+}
+
+// authorize holds the permission that each command needs. One that it does not
+// list needs an administrator.
+func (id Identity) authorize(vhost string, command fsm.Command) *queue.Error {
+	may := func(right Right, kind Resource, name string) *queue.Error { return id.May(vhost, right, kind, name) }
+	switch c := command.(type) {
+	case *fsm.Sync, *fsm.Cancel, *fsm.SetPrefetch, *fsm.Recover, *fsm.Commit, *fsm.Rollback:
+		return nil
+	case *fsm.DeclareQueue:
+		return id.mayDeclare(vhost, Queue, c.Name, c.Passive, c.Arguments)
+	case *fsm.DeclareExchange:
+		return id.mayDeclare(vhost, Exchange, c.Name, c.Passive, c.Arguments)
+	case *fsm.DeleteQueue:
+		return may(Configure, Queue, c.Name)
+	case *fsm.PauseQueue:
+		return may(Configure, Queue, c.Name)
+	case *fsm.DeleteExchange:
+		return may(Configure, Exchange, c.Name)
+	case *fsm.Bind:
+		return id.mayBind(vhost, &c.Binding)
+	case *fsm.Unbind:
+		return id.mayBind(vhost, &c.Binding)
+	case *fsm.PurgeQueue:
+		return may(Read, Queue, c.Name)
+	case *fsm.Consume:
+		return may(Read, Queue, c.Queue)
+	case *fsm.Take:
+		return may(Read, Queue, c.Queue)
+	case *fsm.SettleLease:
+		return may(Read, Queue, c.Queue)
+	case *fsm.Move:
+		err := cmp.Or(may(Read, Queue, c.Queue), may(Write, Exchange, ""))
+		if !c.Redrive {
+			return cmp.Or(err, may(Write, Queue, c.Destination))
+		}
+		for _, name := range c.Allowed {
+			err = cmp.Or(err, may(Write, Queue, name))
+		}
+		return err
+	}
+	return id.Administer()
+}
+
+// mayDeclare lets any right see that a name exists. Arguments that send
+// messages elsewhere need the rights that a binding would.
+func (id Identity) mayDeclare(vhost string, kind Resource, name string, passive bool, arguments field.Table) *queue.Error {
+	err := id.May(vhost, Configure, kind, name)
+	if passive {
+		if err != nil && (id.May(vhost, Write, kind, name) == nil || id.May(vhost, Read, kind, name) == nil) {
+			return nil
+		}
+		return err
+	}
+	for _, key := range []string{"x-dead-letter-exchange", "alternate-exchange"} {
+		if target, ok := arguments.Get(key).Text(); ok {
+			err = cmp.Or(err, id.May(vhost, Read, kind, name), id.May(vhost, Write, Exchange, target))
+		}
+	}
+	return err
+}
+
+func (id Identity) mayBind(vhost string, b *queue.Binding) *queue.Error {
+	kind := Queue
+	if b.ToExchange {
+		kind = Exchange
+	}
+	return cmp.Or(id.May(vhost, Write, kind, b.Destination), id.May(vhost, Read, Exchange, b.Source))
+}

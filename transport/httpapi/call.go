@@ -1,0 +1,165 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sluicemq/sluice/fsm"
+	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/transport/broker"
+)
+
+// A call is one request by a user who has logged in.
+type call struct {
+	broker  *broker.Broker
+	w       http.ResponseWriter
+	r       *http.Request
+	user    broker.Identity
+	request *broker.Request
+}
+
+func (c *call) login(least role) (err *queue.Error) {
+	name, password, given := c.r.BasicAuth()
+	switch {
+	case !given:
+		err = queue.AccessRefused.Errorf("this request needs a user name and a password")
+	case name == broker.Guest && !Loopback(c.r.Host):
+		// A page can reach loopback under its own name, by rebinding it in DNS.
+		err = queue.AccessRefused.Errorf("guest may log in only at a loopback address")
+	default:
+		c.user, err = c.broker.Login(c.r.Context(), name, password)
+	}
+	if err != nil && err.Code == queue.AccessRefused {
+		c.w.Header().Set("WWW-Authenticate", `Basic realm="Sluice"`)
+	} else if err == nil && !least.heldBy(c.user) {
+		err = queue.AccessRefused.Errorf("user '%s' needs the tag '%s' for this request", name, roleTags[least][0])
+	}
+	return err
+}
+
+// name returns a wildcard of the path.
+func (c *call) name(wildcard string) string {
+	name, _ := url.PathUnescape(c.r.PathValue(wildcard)) // the server has parsed the URL
+	return name
+}
+
+// begin returns the call's request to the broker, in the vhost that its path names, if any.
+func (c *call) begin() (request *broker.Request, err *queue.Error) {
+	if c.request == nil {
+		c.request, err = c.broker.Begin(c.r.Context(), c.user, c.name("vhost"))
+	}
+	return c.request, err
+}
+
+func (c *call) end() {
+	if c.request != nil {
+		c.request.End()
+	}
+}
+
+// do sends a command, and returns its reply.
+func (c *call) do(command fsm.Command) (*fsm.Reply, *queue.Error) {
+	request, err := c.begin()
+	if err != nil {
+		return nil, err
+	}
+	return request.Do(command)
+}
+
+// read runs view on the state, which is up to date unless the caller has asked
+// for consistency=local. In a vhost that the path names, the user needs a permission.
+func (c *call) read(view func(m *fsm.Machine, now int64) *queue.Error) (err *queue.Error) {
+	run := func(m *fsm.Machine, now int64) {
+		if vhost := c.name("vhost"); vhost != "" {
+			if _, err = m.Vhost(vhost); err == nil && !monitoring.heldBy(c.user) {
+				err = c.user.Enter(vhost)
+			}
+		}
+		if err == nil {
+			err = view(m, now)
+		}
+	}
+	switch consistency := c.r.URL.Query().Get("consistency"); consistency {
+	case "local":
+		c.broker.Node().View(run)
+		return err
+	case "", "linearizable":
+	default:
+		return queue.PreconditionFailed.Errorf("consistency must be 'linearizable' or 'local', not '%s'", consistency)
+	}
+	request, failure := c.begin()
+	if failure == nil {
+		failure = request.Read(run)
+	}
+	if failure != nil {
+		return failure
+	}
+	return err
+}
+
+// maxBodyBytes bounds an ordinary request's body. A larger one gets 413.
+const maxBodyBytes = 1 << 20
+
+// decode reads the request's JSON body, of at most limit bytes, into target. An
+// empty body leaves target as it is.
+func decode[T any](c *call, limit int64, target *T) *queue.Error {
+	body, err := io.ReadAll(transform.NewReader(http.MaxBytesReader(c.w, c.r.Body, limit), unicode.BOMOverride(transform.Nop)))
+	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+		return queue.ContentTooLarge.Errorf("the request's body is larger than %d bytes", limit)
+	}
+	if err == nil && len(bytes.TrimSpace(body)) > 0 {
+		err = json.Unmarshal(body, target)
+	}
+	if err != nil {
+		return queue.PreconditionFailed.Errorf("the request's body is not valid: %v", err)
+	}
+	return nil
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // it fails only if the client has gone
+}
+
+// respond answers 200 with a value.
+func respond[T any](c *call, value T) *queue.Error {
+	writeJSON(c.w, http.StatusOK, value)
+	return nil
+}
+
+type errorJSON struct {
+	Error  string `json:"error"`
+	Reason string `json:"reason"`
+}
+
+func writeError(w http.ResponseWriter, status int, kind, reason string) {
+	writeJSON(w, status, errorJSON{kind, reason})
+}
+
+func (c *call) refuse(err *queue.Error) {
+	status, kind := http.StatusBadRequest, "bad_request"
+	switch err.Code {
+	case queue.AccessRefused, queue.NotAllowed:
+		status, kind = http.StatusUnauthorized, "not_authorized"
+	case queue.NotFound:
+		status, kind = http.StatusNotFound, "Object Not Found"
+	case queue.ContentTooLarge:
+		status, kind = http.StatusRequestEntityTooLarge, "too_large"
+	case queue.ResourceError:
+		status, kind = http.StatusTooManyRequests, "resource_limit_exceeded"
+	case queue.ConnectionForced:
+		status, kind = http.StatusServiceUnavailable, "unavailable"
+	case queue.InternalError:
+		status, kind = http.StatusInternalServerError, "internal_error"
+	}
+	writeError(c.w, status, kind, err.Text)
+}

@@ -1,0 +1,20 @@
+package httpapi
+
+import "net/http"
+
+type statusJSON struct {
+	Status string `json:"status"`
+}
+
+func (s *Server) healthRoutes() {
+	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusOK, statusJSON{"ok"})
+	})
+	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if s.broker.Node().Ready() {
+			writeJSON(w, http.StatusOK, statusJSON{"ok"})
+		} else {
+			writeError(w, http.StatusServiceUnavailable, "unavailable", "this node is not a caught-up member of a cluster that can commit")
+		}
+	})
+}
