@@ -23,6 +23,7 @@ import (
 	"github.com/sluicemq/sluice/transport/amqp091"
 	"github.com/sluicemq/sluice/transport/broker"
 	"github.com/sluicemq/sluice/transport/httpapi"
+	"github.com/sluicemq/sluice/transport/metrics"
 )
 
 // shutdownTimeout is how long clients have to take their last answers.
@@ -125,8 +126,10 @@ func (s *settings) run(ctx context.Context) (err error) {
 		defer close(accepting)
 		transport.Accept(amqpListener, protocols.Serve)
 	}()
+	api := httpapi.New(b)
+	api.ServeMetrics(metrics.New(b, s.metricsQueueLimit))
 	web := &http.Server{
-		Handler: httpapi.New(b), ReadHeaderTimeout: b.Limits.HandshakeTimeout, IdleTimeout: 2 * time.Minute,
+		Handler: api, ReadHeaderTimeout: b.Limits.HandshakeTimeout, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(b.Logger.Handler(), slog.LevelDebug),
 	}
 	go func() { _ = web.Serve(httpListener) }() // it returns only when shut down
