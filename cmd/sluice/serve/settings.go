@@ -87,9 +87,9 @@ func (s *settings) complete() error {
 	host, _ := os.Hostname()
 	node.Name = cmp.Or(node.Name, host)
 	var errs [3]error
-	node.Key, errs[0] = secret("SLUICE_CLUSTER_KEY")
-	s.adminUser, errs[1] = secret("SLUICE_ADMIN_USER")
-	s.adminPassword, errs[2] = secret("SLUICE_ADMIN_PASSWORD")
+	node.Key, errs[0] = Secret("SLUICE_CLUSTER_KEY")
+	s.adminUser, errs[1] = Secret("SLUICE_ADMIN_USER")
+	s.adminPassword, errs[2] = Secret("SLUICE_ADMIN_PASSWORD")
 	s.adminUser = cmp.Or(s.adminUser, "admin")
 	if err := errors.Join(errs[:]...); err != nil {
 		return err

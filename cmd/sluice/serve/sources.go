@@ -15,7 +15,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-func variable(flag string) string {
+// Variable returns the environment variable that stands for a flag.
+func Variable(flag string) string {
 	return "SLUICE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
@@ -23,9 +24,9 @@ func variable(flag string) string {
 // environment, or else from the config file.
 func fill(flags *pflag.FlagSet, configFile *string) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
-		if value := os.Getenv(variable(f.Name)); value != "" && !f.Changed && err == nil {
+		if value := os.Getenv(Variable(f.Name)); value != "" && !f.Changed && err == nil {
 			if err = flags.Set(f.Name, value); err != nil {
-				err = fmt.Errorf("%s: %w", variable(f.Name), err)
+				err = fmt.Errorf("%s: %w", Variable(f.Name), err)
 			}
 		}
 	})
@@ -94,8 +95,8 @@ func Nearest(flags *pflag.FlagSet, name string) (nearest string) {
 	return nearest
 }
 
-// secret reads a variable, or the file that its _FILE twin names, without the last line break.
-func secret(name string) (string, error) {
+// Secret reads a variable, or the file that its _FILE twin names, without the last line break.
+func Secret(name string) (string, error) {
 	value, path := os.Getenv(name), os.Getenv(name+"_FILE")
 	if path == "" {
 		return value, nil
