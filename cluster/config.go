@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"context"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/sluicemq/sluice/cluster/disk"
@@ -41,6 +43,8 @@ type Config struct {
 	WrapDir     func(disk.Dir) disk.Dir
 	SegmentSize int
 	Wall        func() time.Time
+	// Dial, unless nil, lets a test come between this node and the others' cluster addresses.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // A Listener is the part of a node that serves clients.

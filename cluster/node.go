@@ -106,6 +106,9 @@ func Open(config Config) (_ *Node, err error) {
 	n.id = n.store.Identity().ID
 	n.replayed, _ = n.store.LastIndex()
 	n.network = peer.NewNetwork(n.id, func() string { return n.store.Identity().Cluster }, credentials)
+	if config.Dial != nil {
+		n.network.Dial = config.Dial
+	}
 	if credentials != nil {
 		n.gossip = &gossip{node: n, key: credentials.GossipKey}
 	}

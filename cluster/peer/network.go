@@ -37,6 +37,9 @@ type hello struct {
 
 // A Network is one node's connections to the others.
 type Network struct {
+	// Dial opens a socket. It may be replaced before the network is used.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
 	id          string
 	cluster     func() string
 	credentials *Credentials
@@ -56,7 +59,7 @@ type Network struct {
 // credentials it reaches only the node itself.
 func NewNetwork(id string, cluster func() string, credentials *Credentials) *Network {
 	n := &Network{
-		id: id, cluster: cluster, credentials: credentials,
+		Dial: new(net.Dialer).DialContext, id: id, cluster: cluster, credentials: credentials,
 		services: map[string]func([]byte) ([]byte, error){}, idle: map[Target][]*conn{}, conns: map[*conn]Target{},
 	}
 	n.lifetime, n.stop = context.WithCancel(context.Background())
@@ -175,7 +178,7 @@ func (n *Network) dial(ctx context.Context, target Target) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	defer context.AfterFunc(n.lifetime, cancel)()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", target.Address)
+	socket, err := n.Dial(ctx, "tcp", target.Address)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,9 @@ type Node struct {
 	// User and Password are who the rig logs in as.
 	User, Password string
 	// Binary, if set, is run in place of sluice.
-	Binary     string
+	Binary string
+	// Launcher, if set, is a command that executes its further arguments, such as nsenter.
+	Launcher   []string
 	Flags, Env []string
 	LogPath    string
 
@@ -78,7 +80,8 @@ func (n *Node) Command() *exec.Cmd {
 			"--join", n.cluster.joinList(), "--bootstrap-expect", fmt.Sprint(n.Expect))
 		env = append(env, "SLUICE_CLUSTER_KEY="+Key)
 	}
-	command := exec.Command(binary, append(args, n.Flags...)...)
+	line := slices.Concat(n.Launcher, []string{binary}, args, n.Flags)
+	command := exec.Command(line[0], line[1:]...)
 	command.Env, command.SysProcAttr = append(env, n.Env...), dieWithParent()
 	return command
 }
