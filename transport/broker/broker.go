@@ -30,6 +30,7 @@ type Options struct {
 	// DefaultDistributor is recorded in new exchanges that name none, unless it is empty.
 	DefaultDistributor string
 	Version            string
+	Listeners          []Listener
 	Logger             *slog.Logger
 }
 
@@ -40,6 +41,7 @@ type Broker struct {
 	access    atomic.Pointer[access]
 	passwords passwords
 	lastID    atomic.Uint64
+	sampler   sampler
 
 	// These two belong to Applied.
 	session *cluster.Session
@@ -56,6 +58,7 @@ type Broker struct {
 func New(node *cluster.Node, options Options) *Broker {
 	b := &Broker{Options: options, node: node, connections: map[uint64]*Connection{}, channels: map[uint64]*Channel{}}
 	b.passwords.init()
+	b.serveReports()
 	b.access.Store(&access{superseded: make(chan struct{})})
 	return b
 }
@@ -68,6 +71,7 @@ func (b *Broker) Applied(m *fsm.Machine, s *cluster.Session, output *fsm.Output)
 	if s == nil {
 		return
 	}
+	b.sampler.note(b.node, m, s, output.Changed)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if s != b.session || m.AccessVersion != b.access.Load().version {

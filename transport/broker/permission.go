@@ -165,3 +165,6 @@ func (id Identity) mayBind(vhost string, b *queue.Binding) *queue.Error {
 	}
 	return cmp.Or(id.May(vhost, Write, kind, b.Destination), id.May(vhost, Read, Exchange, b.Source))
 }
+
+// SeesQueue reports whether the user may know of a queue, in a vhost that it may look at.
+func (id Identity) SeesQueue(name string) bool { return id.owns(name) && !IsReplyQueue(name) }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"sync"
@@ -96,6 +95,9 @@ func (s *settings) run(ctx context.Context) (err error) {
 			PasswordHash: broker.HashPassword(s.adminPassword), HashingAlgorithm: broker.HashingAlgorithm,
 		}
 	}
+	if err := s.loadTLS(); err != nil {
+		return err
+	}
 	node, err := cluster.Open(s.node)
 	if err != nil {
 		return err
@@ -105,11 +107,11 @@ func (s *settings) run(ctx context.Context) (err error) {
 	if s.needsUser() && node.ClusterID() == "" && s.node.BootstrapExpect > 0 {
 		return s.errNoUser()
 	}
-	amqpListener, err := listen(ctx, "amqp-addr", s.amqpAddress)
+	amqpListener, err := s.listen(ctx, "amqp-addr", s.amqpAddress)
 	if err != nil {
 		return err
 	}
-	httpListener, err := listen(ctx, "http-addr", s.httpAddress)
+	httpListener, err := s.listen(ctx, "http-addr", s.httpAddress)
 	if err != nil {
 		return err
 	}
@@ -147,14 +149,6 @@ func (s *settings) run(ctx context.Context) (err error) {
 	case <-closing.Done():
 	}
 	return err
-}
-
-func listen(ctx context.Context, flag, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	return listener, nil
 }
 
 func (s *settings) needsUser() bool { return s.exposed() != "" && s.adminPassword == "" }

@@ -25,6 +25,7 @@ import (
 type settings struct {
 	node   cluster.Config
 	broker broker.Options
+	tls    tlsSettings
 
 	configFile               string
 	amqpAddress, httpAddress string
@@ -60,6 +61,7 @@ func (s *settings) define(f *pflag.FlagSet) {
 	f.StringVar(&node.DataDir, "data-dir", "./sluice-data", "`directory` for the log and the messages")
 	f.StringVar(&s.amqpAddress, "amqp-addr", "127.0.0.1:5672", "`address` for AMQP clients")
 	f.StringVar(&s.httpAddress, "http-addr", "127.0.0.1:15672", "`address` for HTTP")
+	s.tls.define(f)
 	f.StringVar(&node.ClusterAddress, "cluster-addr", "127.0.0.1:7672", "`address` for Raft and forwarding")
 	f.StringVar(&node.AdvertiseCluster, "advertise-cluster-addr", "", "`address` at which other nodes reach cluster-addr; may be a host name")
 	f.StringVar(&node.GossipAddress, "gossip-addr", "127.0.0.1:7673", "`address` for finding other nodes, TCP and UDP")

@@ -1,0 +1,70 @@
+package serve
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/sluicemq/sluice/transport"
+	"github.com/sluicemq/sluice/transport/broker"
+)
+
+// secureProtocols gives each client listener the name that it has with TLS.
+var secureProtocols = map[string]string{"amqp": "amqp/ssl", "http": "https", "console": "console/ssl"}
+
+// tlsSettings is how the client listeners are secured.
+type tlsSettings struct {
+	files     transport.TLSFiles
+	listeners []string
+	config    *tls.Config
+}
+
+func (t *tlsSettings) define(f *pflag.FlagSet) {
+	f.StringVar(&t.files.Certificate, "tls-cert", "", "PEM `file` of the certificate chain, which turns TLS on; reloaded when it changes")
+	f.StringVar(&t.files.Key, "tls-key", "", "PEM `file` of the certificate's private key")
+	f.StringVar(&t.files.ClientCA, "tls-client-ca", "", "PEM `file` of the authorities whose certificates log clients in")
+	f.BoolVar(&t.files.RequireClient, "tls-require-client-cert", false, "refuse clients that have no certificate from tls-client-ca")
+	f.StringSliceVar(&t.listeners, "tls-listeners", nil, "the `listeners` that use TLS: amqp, http, console (default: all)")
+}
+
+func (s *settings) loadTLS() (err error) {
+	t := &s.tls
+	for _, name := range t.listeners {
+		if secureProtocols[name] == "" {
+			return fmt.Errorf("tls-listeners takes amqp, http and console, not %q", name)
+		}
+	}
+	switch {
+	case t.files == transport.TLSFiles{} && len(t.listeners) == 0:
+		return nil
+	case t.files.Certificate == "" || t.files.Key == "":
+		return errors.New("TLS needs both tls-cert and tls-key")
+	case t.files.RequireClient && t.files.ClientCA == "":
+		return errors.New("tls-require-client-cert needs tls-client-ca")
+	}
+	if t.config, err = t.files.Config(ReadText, s.broker.Logger); err != nil {
+		return fmt.Errorf("TLS: %w", err)
+	}
+	return nil
+}
+
+// listen opens the client listener that a flag names, with TLS if it is to have
+// that. Call it before broker.New, which is told of it.
+func (s *settings) listen(ctx context.Context, flag, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	described := broker.Listener{Protocol: strings.TrimSuffix(flag, "-addr"), Address: listener.Addr().String()}
+	if t := &s.tls; t.config != nil && (len(t.listeners) == 0 || slices.Contains(t.listeners, described.Protocol)) {
+		listener, described.Protocol, described.TLS = tls.NewListener(listener, t.config), secureProtocols[described.Protocol], true
+	}
+	s.broker.Listeners = append(s.broker.Listeners, described)
+	return listener, nil
+}
