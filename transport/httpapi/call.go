@@ -73,6 +73,31 @@ func (c *call) do(command fsm.Command) (*fsm.Reply, *queue.Error) {
 	return request.Do(command)
 }
 
+// put sends a command, and answers 201 if that created something and otherwise 204.
+func (c *call) put(command fsm.Command) *queue.Error {
+	reply, err := c.do(command)
+	if err == nil && reply.Created {
+		c.w.WriteHeader(http.StatusCreated)
+	} else if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+// remove sends a command whose reply's ID is 0 if it found nothing to delete.
+func (c *call) remove(command fsm.Command, kind, name string) *queue.Error {
+	reply, err := c.do(command)
+	if err == nil && reply.ID == 0 {
+		return queue.NotFound.Errorf("no %s '%s' in vhost '%s'", kind, name, c.name("vhost"))
+	} else if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+// flag reports whether a key of the query is "true".
+func (c *call) flag(key string) bool { return c.r.URL.Query().Get(key) == "true" }
+
 // read runs view on the state, which is up to date unless the caller has asked
 // for consistency=local. In a vhost that the path names, the user needs a permission.
 func (c *call) read(view func(m *fsm.Machine, now int64) *queue.Error) (err *queue.Error) {
@@ -123,10 +148,14 @@ func decode[T any](c *call, limit int64, target *T) *queue.Error {
 	return nil
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+func beginJSON(w http.ResponseWriter, status int) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+	beginJSON(w, status)
 	_ = json.NewEncoder(w).Encode(value) // it fails only if the client has gone
 }
 

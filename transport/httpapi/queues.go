@@ -1,13 +1,21 @@
 package httpapi
 
 import (
+	"iter"
+
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/field"
+	"github.com/sluicemq/sluice/transport/broker"
 )
 
 func (s *Server) queueRoutes() {
+	s.route("GET /api/queues", management, listQueues)
+	s.route("GET /api/queues/{vhost}", management, listQueues)
 	s.route("GET /api/queues/{vhost}/{name}", management, getQueue)
+	s.route("PUT /api/queues/{vhost}/{name}", management, putQueue)
+	s.route("DELETE /api/queues/{vhost}/{name}", management, deleteQueue)
+	s.route("DELETE /api/queues/{vhost}/{name}/contents", management, purgeQueue)
 }
 
 // QueueJSON is a queue as RabbitMQ describes one, with Sluice's own fields after. Its counts are exact.
@@ -21,6 +29,8 @@ type QueueJSON struct {
 	Exclusive  bool        `json:"exclusive"`
 	Arguments  field.Table `json:"arguments"`
 	Consumers  int         `json:"consumers"`
+	// Node is the cluster's leader. Every node has every queue.
+	Node string `json:"node"`
 
 	Messages                   int64 `json:"messages"`
 	MessagesReady              int64 `json:"messages_ready"`
@@ -28,6 +38,8 @@ type QueueJSON struct {
 	MessageBytes               int64 `json:"message_bytes"`
 	MessageBytesReady          int64 `json:"message_bytes_ready"`
 	MessageBytesUnacknowledged int64 `json:"message_bytes_unacknowledged"`
+
+	MessageStats MessageStatsJSON `json:"message_stats"`
 
 	QueueID         uint64 `json:"queue_id"`
 	Start           uint64 `json:"start"`
@@ -40,16 +52,38 @@ type QueueJSON struct {
 	// Dropped counts by reason the messages that left without an acknowledgement.
 	Dropped map[string]uint64 `json:"dropped,omitempty"`
 	Refused uint64            `json:"refused"`
+	// Topic names the exchange whose backlog or history the queue is.
+	Topic string `json:"topic,omitempty"`
 }
 
-func describeQueue(m *fsm.Machine, q *fsm.Queue, now int64) QueueJSON {
+// A queueDescriber holds what describing a queue needs from outside the state.
+type queueDescriber struct {
+	rates  broker.Rates
+	leader string
+}
+
+func (c *call) queueDescriber() queueDescriber {
+	d := queueDescriber{rates: c.broker.Rates()}
+	node := c.broker.Node()
+	for _, p := range node.Peers() {
+		if p.ID == node.Leader() {
+			d.leader = p.Name
+		}
+	}
+	return d
+}
+
+func (d queueDescriber) describe(m *fsm.Machine, q *fsm.Queue, now int64) QueueJSON {
 	body := QueueJSON{
 		Name: q.Name, Vhost: q.Vhost().Name, Type: "quorum", State: "running",
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive, Arguments: q.Arguments, Consumers: len(q.Consumers()),
 		Messages: q.Live.Count, MessagesReady: q.Ready.Count, MessagesUnacknowledged: q.Unacked.Count,
 		MessageBytes: q.Live.BodyBytes, MessageBytesReady: q.Ready.BodyBytes, MessageBytesUnacknowledged: q.Unacked.BodyBytes,
 		QueueID: q.ID, Start: q.Start(), End: q.End, MessagesDelayed: q.Delayed().Count, Browsers: len(q.Browsers()),
-		Paused: q.Paused, Refused: q.Stats.Refused,
+		Paused: q.Paused, Refused: q.Stats.Refused, Node: d.leader, MessageStats: describeTraffic(broker.TrafficOf(&q.Stats), d.rates[q.ID]),
+	}
+	if x := q.Exchange(); x != nil {
+		body.Topic = x.Name
 	}
 	if at, _ := m.Deletion(q); at != 0 {
 		body.DeleteInMillis = new(max(0, at-now))
@@ -65,16 +99,52 @@ func describeQueue(m *fsm.Machine, q *fsm.Queue, now int64) QueueJSON {
 	return body
 }
 
-func getQueue(c *call) *queue.Error {
-	var body QueueJSON
-	if err := c.read(func(m *fsm.Machine, now int64) *queue.Error {
-		q, err := m.Queue(c.name("vhost"), c.name("name"))
-		if err == nil {
-			body = describeQueue(m, q, now)
-		}
-		return err
-	}); err != nil {
+func listQueues(c *call) *queue.Error {
+	queues, err := c.sortedQueues()
+	if err != nil {
 		return err
 	}
-	return respond(c, body)
+	d := c.queueDescriber()
+	return listing[*fsm.Queue, QueueJSON]{
+		keys: queues, name: func(q *fsm.Queue) string { return q.Name },
+		describe: func(some []*fsm.Queue) iter.Seq2[*fsm.Queue, *QueueJSON] { return viewQueues(c, some, d.describe) },
+	}.respond(c)
 }
+
+func getQueue(c *call) *queue.Error {
+	d := c.queueDescriber()
+	return respondRead(c, func(m *fsm.Machine, now int64) (QueueJSON, *queue.Error) {
+		q, err := c.visibleQueue(m, c.name("name"))
+		if err != nil {
+			return QueueJSON{}, err
+		}
+		return d.describe(m, q, now), nil
+	})
+}
+
+// QueueSettingsJSON is the body of a queue's PUT.
+type QueueSettingsJSON struct {
+	Durable    Flag        `json:"durable"`
+	AutoDelete Flag        `json:"auto_delete"`
+	Exclusive  Flag        `json:"exclusive,omitzero"`
+	Arguments  field.Table `json:"arguments"`
+}
+
+func (s *QueueSettingsJSON) definition(name string) fsm.Definition {
+	return fsm.Definition{Name: name, Durable: bool(s.Durable), AutoDelete: bool(s.AutoDelete), Exclusive: bool(s.Exclusive), Arguments: s.Arguments}
+}
+
+func putQueue(c *call) *queue.Error {
+	body := QueueSettingsJSON{Durable: true}
+	if err := decode(c, maxBodyBytes, &body); err != nil {
+		return err
+	}
+	return c.put(&fsm.DeclareQueue{Definition: body.definition(c.name("name"))})
+}
+
+func deleteQueue(c *call) *queue.Error {
+	name := c.name("name")
+	return c.remove(&fsm.DeleteQueue{Name: name, IfEmpty: c.flag("if-empty"), IfUnused: c.flag("if-unused")}, "queue", name)
+}
+
+func purgeQueue(c *call) *queue.Error { return c.put(&fsm.PurgeQueue{Name: c.name("name")}) }

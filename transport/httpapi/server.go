@@ -50,7 +50,11 @@ func New(b *broker.Broker) *Server {
 	s := &Server{broker: b, mux: http.NewServeMux()}
 	s.healthRoutes()
 	s.clusterRoutes()
+	s.overviewRoutes()
 	s.queueRoutes()
+	s.exchangeRoutes()
+	s.messageRoutes()
+	s.bindingRoutes()
 	s.profileRoutes()
 	return s
 }
