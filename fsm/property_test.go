@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	goflag "flag"
 	"fmt"
 	"reflect"
 	"testing"
@@ -105,6 +106,7 @@ func (w *world) command() Command {
 			return &DeclareQueue{Definition: Definition{Name: w.queueName(), AutoDelete: w.rarely(), Exclusive: w.rarely(), Arguments: w.queueArguments()}}
 		},
 		func() Command { return w.consume() },
+		func() Command { return w.consume() },
 		func() Command { return &Bind{w.binding()} },
 		func() Command { return w.exchange() },
 		func() Command {
@@ -174,6 +176,11 @@ func (w *world) entry() Entry {
 		return w.leader.stamp(ClusterEntry(&EndEpoch{epoch}))
 	}
 	var batch []byte
+	for _, name := range []string{"a", "b"} {
+		if _, err := w.steady.Queue("/", name); err != nil {
+			batch = AppendCommand(batch, 1, Caller{Vhost: "/"}, &DeclareQueue{Definition: Definition{Name: name, Arguments: w.queueArguments()}})
+		}
+	}
 	for range 1 + w.upTo(3) {
 		channel := uint64(1 + w.upTo(2))
 		switch w.upTo(9) {
@@ -288,6 +295,13 @@ func checkDispatched(m *Machine, q *Queue) (err error) {
 		})
 	}
 	return err
+}
+
+// TestMain makes runs repeat. To explore, pass -rapid.seed=0 and more -rapid.checks.
+func TestMain(m *testing.M) {
+	_ = goflag.Set("rapid.seed", "1")
+	_ = goflag.Set("rapid.checks", "300")
+	m.Run()
 }
 
 func TestReplicasAgreeAndSnapshotsAreInvisible(t *testing.T) {

@@ -113,16 +113,20 @@ func (m *Machine) attend(q *Queue) {
 	if options.SingleActiveConsumer {
 		m.electActive(q)
 	}
-	// A ring counts unacked messages too, so delivering first would make no room.
+	// A ring counts unacked messages too, and cannot drop them, so it delivers
+	// nothing until it is within its limit.
 	if options.Limit.Qpid {
 		m.trim(q)
 	}
+	within := !q.Unfinished
 	if len(q.browsers) > 0 {
 		for _, browser := range slices.Clone(q.browsers) {
 			m.feed(browser)
 		}
 	}
-	m.dispatch(q)
+	if within {
+		m.dispatch(q)
+	}
 	q.fresh = 0
 	m.sweep(q)
 	m.trim(q)
