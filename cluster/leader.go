@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -48,7 +46,6 @@ func (n *Node) noteLeader() {
 			return // it is changing again, and another observation will come
 		}
 		next.term = term
-		n.clock.lead(n.config.Wall())
 	}
 	if next.id == "" && old.id == "" {
 		return
@@ -117,97 +114,7 @@ func (n *Node) submitProposals() {
 // an entry's origin learns it from its own state machine.
 func (n *Node) submit(entry []byte) {
 	if len(entry) >= fsm.EntryHeaderSize && n.raft().State() == raft.Leader {
-		fsm.Stamp(entry, n.clock.now())
+		fsm.Stamp(entry, n.clock.stamp(n.raft().CurrentTerm(), n.config.Wall))
 		n.raft().Apply(entry, 0)
-	}
-}
-
-// A clock is the cluster's time in milliseconds. It runs by the monotonic
-// clock from the last stamp, or from the wall clock if a new leader's is later.
-type clock struct {
-	mu    sync.Mutex
-	stamp int64
-	base  time.Duration
-	since time.Time
-}
-
-func (c *clock) now() int64 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return (c.base + time.Since(c.since)).Milliseconds()
-}
-
-// follow sets the clock to another leader's stamp, unless this node has begun to
-// lead from a later time.
-func (c *clock) follow(stamp int64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if stamp >= c.stamp {
-		c.stamp, c.base, c.since = stamp, time.Duration(stamp)*time.Millisecond, time.Now()
-	}
-}
-
-func (c *clock) lead(wall time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.base, c.since = max(time.Duration(c.stamp)*time.Millisecond, time.Duration(wall.UnixNano())), time.Now()
-	c.stamp = c.base.Milliseconds()
-}
-
-// The cluster timer makes the leader propose an empty entry when something is
-// due. An idle cluster writes nothing.
-type clusterTimer struct {
-	due, armed atomic.Int64
-	changed    chan struct{}
-}
-
-// set is called after each entry. It wakes the timer only if that would be late.
-func (t *clusterTimer) set(due int64) {
-	t.due.Store(due)
-	if armed := t.armed.Load(); due != 0 && (armed == 0 || due < armed) {
-		peer.Signal(t.changed)
-	}
-}
-
-const (
-	// tickGap lets deadlines that fall close together share an entry.
-	tickGap = 5 * time.Millisecond
-	// tickRetry is how long a tick may take before another is sent.
-	tickRetry = 250 * time.Millisecond
-	// longestSleep keeps a far deadline from overflowing a Duration.
-	longestSleep = time.Hour
-)
-
-func (n *Node) runTimer() {
-	t := &n.timer
-	var tickedAt time.Time
-	var tickedIndex uint64
-	sleep := time.NewTimer(0)
-	for {
-		select {
-		case <-sleep.C:
-		case <-t.changed:
-		case <-n.lifetime.Done():
-			return
-		}
-		if n.leader.Load().term == 0 {
-			t.armed.Store(1) // nothing is earlier, so only becoming the leader wakes it
-			continue
-		}
-		t.armed.Store(0)
-		due, now := t.due.Load(), n.clock.now()
-		waited := time.Since(tickedAt)
-		switch {
-		case due == 0:
-		case due > now:
-			t.armed.Store(due)
-			sleep.Reset(max(tickGap, time.Duration(min(due-now, longestSleep.Milliseconds()))*time.Millisecond))
-		case n.applied.Load() == tickedIndex && waited < tickRetry:
-			sleep.Reset(tickRetry - waited)
-		default:
-			tickedAt, tickedIndex = time.Now(), n.applied.Load()
-			n.propose(fsm.ClusterEntry())
-			sleep.Reset(tickRetry)
-		}
 	}
 }

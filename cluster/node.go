@@ -132,7 +132,7 @@ func (n *Node) load() error {
 		snapshots, _ := n.store.List()
 		n.applied.Store(snapshots[0].Index)
 	}
-	n.clock.follow(n.machine.Now)
+	n.clock.observe(n.machine.Now, n.machine.Term)
 	n.timer.set(n.machine.Due())
 	n.snapshots.taken(n.machine.Counters, 0)
 	return nil

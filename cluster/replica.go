@@ -84,12 +84,10 @@ func (n *Node) apply(entry *raft.Log) {
 		n.fatal(err)
 	}
 	n.applied.Store(entry.Index)
-	leading := n.leader.Load().leads(entry.Term)
-	if leading {
+	if n.leader.Load().leads(entry.Term) {
 		n.announce(entry, output)
-	} else {
-		n.clock.follow(m.Now)
 	}
+	n.clock.observe(m.Now, entry.Term)
 	n.listener.Applied(m, session, output)
 	if session != nil {
 		if sequence, running := m.Sequence(session.Epoch); running {

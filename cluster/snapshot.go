@@ -119,7 +119,7 @@ func (c *capture) Spans(reader queue.BlobReader, first, last uint64, visit func(
 // when the churn since the last time outweighs what is stored.
 func (n *Node) runSnapshots() {
 	s, segment := &n.snapshots, int64(n.config.SegmentSize)
-	var sparseAt, thoroughAt, lastChurn int64
+	var quickAt, sparseAt, thoroughAt, lastChurn int64
 	stillSince := time.Now()
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
@@ -138,8 +138,12 @@ func (n *Node) runSnapshots() {
 			lastChurn = churn
 			_, compactable := n.compactionPoint()
 			idle := time.Since(stillSince) > idleAfter
-			worthwhile := churn-thoroughAt > max(segment, n.store.Size()/64) || compactable && churn > 0
+			worthwhile := churn-thoroughAt > min(segment+n.store.Size()/64, snapshotSegments*segment) || compactable && churn > 0
 			if !worthwhile || !idle && !n.diskLow.Load() {
+				// A drain or a purge frees much and logs little.
+				if churn-quickAt > 3*snapshotSegments*segment {
+					peer.Signal(s.wanted)
+				}
 				continue
 			}
 			effort = store.Thorough
@@ -153,7 +157,7 @@ func (n *Node) runSnapshots() {
 			}
 			continue
 		}
-		if effort >= store.Sparse {
+		if quickAt = churn; effort >= store.Sparse {
 			sparseAt = churn
 		}
 		if effort == store.Thorough {
