@@ -86,6 +86,17 @@ func (q *Queue) yield(c *Consumer) {
 	}
 }
 
+// readyAgain notes that a message behind the end of the queue has become ready.
+func (m *Machine) readyAgain(q *Queue, position uint64) {
+	q.rewind(position)
+	places := m.output.Rewound
+	if last := len(places) - 1; last >= 0 && places[last].Queue == q.ID {
+		places[last].Position = min(places[last].Position, position)
+	} else {
+		m.output.Rewound = append(places, Place{q.ID, position})
+	}
+}
+
 // rewind lets every taker see a position that has become ready again.
 func (q *Queue) rewind(position uint64) {
 	for _, t := range q.takers {

@@ -93,9 +93,14 @@ type Output struct {
 	Concerned []string
 	// Changed lists the IDs of queues whose messages or existence may have changed.
 	Changed []uint64
+	// Rewound lists the places from which requeued or delayed messages have become ready.
+	Rewound []Place
 	// Digest asks the node to hash its state now.
 	Digest bool
 }
+
+// A Place is a position in the queue with an ID.
+type Place struct{ Queue, Position uint64 }
 
 // AllEpochs makes Observe keep every effect.
 const AllEpochs = ^uint64(0)

@@ -94,7 +94,7 @@ func empty(reader queue.BlobReader) *Machine {
 func (m *Machine) Apply(entry Entry) (output *Output, err error) {
 	defer queue.Catch(&err)
 	clear(m.output.Effects)
-	m.output = Output{Effects: m.output.Effects[:0], Concerned: m.output.Concerned[:0], Changed: m.output.Changed[:0]}
+	m.output = Output{Effects: m.output.Effects[:0], Concerned: m.output.Concerned[:0], Changed: m.output.Changed[:0], Rewound: m.output.Rewound[:0]}
 	r := wire.NewReader(entry.Data)
 	header, err := readEntryHeader(&r)
 	if err != nil {

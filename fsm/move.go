@@ -7,7 +7,8 @@ import (
 )
 
 // Move moves ready messages to another queue in one step: all that are still
-// there, or none if one of them cannot go. Its reply has Messages.
+// there, or none if one of them cannot go. It drops nothing, so a ring has only
+// the room that is free. Its reply has Messages.
 type Move struct {
 	Queue   string
 	QueueID uint64
@@ -26,6 +27,11 @@ func (r *Move) apply(c *call) *queue.Error {
 	if err != nil {
 		return err
 	}
+	if !r.Redrive {
+		if _, err = r.target(c, nil); err != nil {
+			return err
+		}
+	}
 	var moving []Delivery
 	var targets []*Queue
 	growth := map[*Queue]queue.Size{}
@@ -33,7 +39,7 @@ func (r *Move) apply(c *call) *queue.Error {
 		var target *Queue
 		if target, err = r.target(c, d); err == nil {
 			growth[target] = growth[target].Plus(d.Size())
-			err = target.refuses(growth[target])
+			err = target.lacksRoom(growth[target])
 		}
 		moving, targets = append(moving, *d), append(targets, target)
 		return err == nil

@@ -105,10 +105,15 @@ func (m *Machine) refuse(at address, flags PublishFlags, e *envelope, err *queue
 
 // refuses says why the queue would reject messages of this size, or returns nil.
 func (q *Queue) refuses(size queue.Size) *queue.Error {
-	limit := &q.options.Limit
-	if limit.Policy < queue.Reject {
+	if q.options.Limit.Policy < queue.Reject {
 		return nil
 	}
+	return q.lacksRoom(size)
+}
+
+// lacksRoom says which of its limits the queue would pass with messages of this size, or returns nil.
+func (q *Queue) lacksRoom(size queue.Size) *queue.Error {
+	limit := &q.options.Limit
 	argument, bound := limit.Exceeded(limit.Used(&q.Totals).Plus(size))
 	if argument == "" {
 		return nil

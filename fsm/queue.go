@@ -172,7 +172,7 @@ func (m *Machine) sweep(q *Queue) {
 		}
 		m.budget -= len(expired)
 		if len(woken) > 0 {
-			q.rewind(woken[0])
+			m.readyAgain(q, woken[0])
 			m.touch(q)
 		}
 	}

@@ -93,7 +93,7 @@ func (m *Machine) conclude(h *hold, outcome Outcome) {
 		q.Requeue(h.Position, &message.Row, queue.After(m.Now+1, options.Backoff.Delay(requeues)))
 	default:
 		q.Requeue(h.Position, &message.Row, 0)
-		q.rewind(h.Position)
+		m.readyAgain(q, h.Position)
 		if h.consumer != nil {
 			q.yield(h.consumer)
 		}

@@ -37,16 +37,19 @@ func (m *Machine) routeStaged(s *staged) (e *envelope, targets []*Queue, routed 
 
 // Commit applies the channel's staged publishes and settlements, all or none.
 // After a refusal they are gone, as after Rollback.
-type Commit struct{}
+type Commit struct {
+	// IfRouted refuses a transaction with a publish that no queue would take.
+	IfRouted bool `codec:",omitempty"`
+}
 
-func (*Commit) apply(c *call) *queue.Error {
+func (r *Commit) apply(c *call) *queue.Error {
 	ch := c.existing()
 	if ch == nil {
 		return nil
 	}
 	transaction := ch.Transaction
 	ch.Transaction = nil
-	if err := c.fits(ch, transaction); err != nil {
+	if err := c.fits(ch, transaction, r.IfRouted); err != nil {
 		return err
 	}
 	for i := range transaction {
@@ -65,7 +68,7 @@ func (*Commit) apply(c *call) *queue.Error {
 }
 
 // fits checks that each queue has room for all that the transaction adds, less what it settles.
-func (m *Machine) fits(ch *channel, transaction []staged) *queue.Error {
+func (m *Machine) fits(ch *channel, transaction []staged, ifRouted bool) *queue.Error {
 	type arrival struct {
 		queue *Queue
 		id    fingerprint
@@ -76,9 +79,11 @@ func (m *Machine) fits(ch *channel, transaction []staged) *queue.Error {
 		if transaction[i].Settlement != nil {
 			continue
 		}
-		e, targets, _, err := m.routeStaged(&transaction[i])
+		e, targets, routed, err := m.routeStaged(&transaction[i])
 		if err != nil {
 			return err
+		} else if ifRouted && !routed {
+			return errNoRoute
 		}
 		for _, q := range targets {
 			if q.options.Limit.Policy < queue.Reject || m.duplicate(q, e) {
