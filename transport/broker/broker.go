@@ -32,6 +32,8 @@ type Options struct {
 	Version            string
 	Listeners          []Listener
 	Logger             *slog.Logger
+	// Commander answers an admin command that came as a message.
+	Commander func(*CommandMessage)
 }
 
 // A Broker serves one node's clients.
@@ -41,6 +43,7 @@ type Broker struct {
 	access    atomic.Pointer[access]
 	passwords passwords
 	lastID    atomic.Uint64
+	watches   watches
 	sampler   sampler
 
 	// These two belong to Applied.
@@ -71,6 +74,7 @@ func (b *Broker) Applied(m *fsm.Machine, s *cluster.Session, output *fsm.Output)
 	if s == nil {
 		return
 	}
+	b.watches.applied(output)
 	b.sampler.note(b.node, m, s, output.Changed)
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -44,6 +44,7 @@ type Channel struct {
 	prefetch                  int
 	replyQueue                string
 	publishing
+	commanding
 
 	// These are under the connection's mu.
 	requests  []request
@@ -176,6 +177,9 @@ func (ch *Channel) close(done func()) {
 			ch.closing.add(c, done)
 		}
 		return
+	}
+	if ch.endCommands != nil {
+		ch.endCommands()
 	}
 	ch.closing = &waiters{}
 	if done != nil {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/cluster"
@@ -38,6 +39,8 @@ type Connection struct {
 	caller  fsm.Caller
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
+	// waitingCommands counts its admin commands that wait for messages.
+	waitingCommands atomic.Int64
 
 	// sendMu keeps the connection's commands in order. It is taken before mu.
 	sendMu sync.Mutex

@@ -95,6 +95,9 @@ func (ch *Channel) BeginPublish(head queue.Head, mandatory bool, size uint64) *q
 	if err := ch.checkProperties(&head); err != nil {
 		return err
 	}
+	if ch.command = nil; isCommand(&head) {
+		return ch.beginCommand(&head, size)
+	}
 	p.Head, ch.remaining, ch.chunks = head.Append(p.Head[:0]), size, 0
 	if ch.transactional {
 		ch.staged, ch.holds = ch.staged+int64(len(p.Head))+int64(size), true
@@ -225,6 +228,9 @@ func (ch *Channel) WriteBody(part []byte) *queue.Error {
 	defer c.sendMu.Unlock()
 	if ch.closed {
 		return nil
+	}
+	if ch.command != nil {
+		return ch.writeCommand(part)
 	}
 	if ch.chunks > maxChunks {
 		return queue.PreconditionFailed.Errorf("the message came in more than %d interleaved pieces", maxChunks)

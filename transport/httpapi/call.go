@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/transport/broker"
+	"github.com/sluicemq/sluice/transport/messagejson"
 )
 
 // A call is one request by a user who has logged in.
@@ -132,20 +133,30 @@ func (c *call) read(view func(m *fsm.Machine, now int64) *queue.Error) (err *que
 // maxBodyBytes bounds an ordinary request's body. A larger one gets 413.
 const maxBodyBytes = 1 << 20
 
+// body reads the request's body, which is text of at most limit bytes.
+func (c *call) body(limit int64) ([]byte, *queue.Error) {
+	body, err := io.ReadAll(transform.NewReader(http.MaxBytesReader(c.w, c.r.Body, limit), unicode.BOMOverride(transform.Nop)))
+	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+		return nil, queue.ContentTooLarge.Errorf("the request's body is larger than %d bytes", limit)
+	}
+	return body, invalidBody(err)
+}
+
+func invalidBody(err error) *queue.Error {
+	if err == nil {
+		return nil
+	}
+	return queue.PreconditionFailed.Errorf("the request's body is not valid: %v", err)
+}
+
 // decode reads the request's JSON body, of at most limit bytes, into target. An
 // empty body leaves target as it is.
 func decode[T any](c *call, limit int64, target *T) *queue.Error {
-	body, err := io.ReadAll(transform.NewReader(http.MaxBytesReader(c.w, c.r.Body, limit), unicode.BOMOverride(transform.Nop)))
-	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
-		return queue.ContentTooLarge.Errorf("the request's body is larger than %d bytes", limit)
+	body, err := c.body(limit)
+	if err != nil || len(bytes.TrimSpace(body)) == 0 {
+		return err
 	}
-	if err == nil && len(bytes.TrimSpace(body)) > 0 {
-		err = json.Unmarshal(body, target)
-	}
-	if err != nil {
-		return queue.PreconditionFailed.Errorf("the request's body is not valid: %v", err)
-	}
-	return nil
+	return invalidBody(json.Unmarshal(body, target))
 }
 
 func beginJSON(w http.ResponseWriter, status int) {
@@ -165,30 +176,11 @@ func respond[T any](c *call, value T) *queue.Error {
 	return nil
 }
 
-type errorJSON struct {
-	Error  string `json:"error"`
-	Reason string `json:"reason"`
-}
-
 func writeError(w http.ResponseWriter, status int, kind, reason string) {
-	writeJSON(w, status, errorJSON{kind, reason})
+	writeJSON(w, status, messagejson.Error{Error: kind, Reason: reason})
 }
 
 func (c *call) refuse(err *queue.Error) {
-	status, kind := http.StatusBadRequest, "bad_request"
-	switch err.Code {
-	case queue.AccessRefused, queue.NotAllowed:
-		status, kind = http.StatusUnauthorized, "not_authorized"
-	case queue.NotFound:
-		status, kind = http.StatusNotFound, "Object Not Found"
-	case queue.ContentTooLarge:
-		status, kind = http.StatusRequestEntityTooLarge, "too_large"
-	case queue.ResourceError:
-		status, kind = http.StatusTooManyRequests, "resource_limit_exceeded"
-	case queue.ConnectionForced:
-		status, kind = http.StatusServiceUnavailable, "unavailable"
-	case queue.InternalError:
-		status, kind = http.StatusInternalServerError, "internal_error"
-	}
-	writeError(c.w, status, kind, err.Text)
+	status, body := messagejson.NewError(err)
+	writeJSON(c.w, status, body)
 }

@@ -52,6 +52,7 @@ func New(b *broker.Broker) *Server {
 	s.clusterRoutes()
 	s.overviewRoutes()
 	s.queueRoutes()
+	s.queryRoutes()
 	s.exchangeRoutes()
 	s.messageRoutes()
 	s.bindingRoutes()

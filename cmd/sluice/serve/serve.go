@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/cluster/store"
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/transport"
+	"github.com/sluicemq/sluice/transport/admin"
 	"github.com/sluicemq/sluice/transport/amqp091"
 	"github.com/sluicemq/sluice/transport/broker"
 	"github.com/sluicemq/sluice/transport/httpapi"
@@ -115,6 +117,13 @@ func (s *settings) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	var consoleListener net.Listener
+	if s.consoleAddress != "" {
+		if consoleListener, err = s.listen(ctx, "console-addr", s.consoleAddress); err != nil {
+			return err
+		}
+	}
+	s.broker.Commander = admin.AnswerMessage
 	b := broker.New(node, s.broker)
 	if err := node.Start(b); err != nil {
 		return err
@@ -128,6 +137,10 @@ func (s *settings) run(ctx context.Context) (err error) {
 		defer close(accepting)
 		transport.Accept(amqpListener, protocols.Serve)
 	}()
+	if consoleListener != nil {
+		defer func() { _ = consoleListener.Close() }()
+		go transport.Accept(consoleListener, func(socket net.Conn) { admin.ServeConsole(ctx, b, socket) })
+	}
 	api := httpapi.New(b)
 	api.ServeMetrics(metrics.New(b, s.metricsQueueLimit))
 	web := &http.Server{

@@ -29,6 +29,7 @@ type settings struct {
 
 	configFile               string
 	amqpAddress, httpAddress string
+	consoleAddress           string
 	logLevel, logFormat      string
 	adminUser, adminPassword string
 	metricsQueueLimit        int
@@ -61,6 +62,7 @@ func (s *settings) define(f *pflag.FlagSet) {
 	f.StringVar(&node.DataDir, "data-dir", "./sluice-data", "`directory` for the log and the messages")
 	f.StringVar(&s.amqpAddress, "amqp-addr", "127.0.0.1:5672", "`address` for AMQP clients")
 	f.StringVar(&s.httpAddress, "http-addr", "127.0.0.1:15672", "`address` for HTTP")
+	f.StringVar(&s.consoleAddress, "console-addr", "", "`address` for the line console, which takes admin commands from telnet or nc (default: off)")
 	s.tls.define(f)
 	f.StringVar(&node.ClusterAddress, "cluster-addr", "127.0.0.1:7672", "`address` for Raft and forwarding")
 	f.StringVar(&node.AdvertiseCluster, "advertise-cluster-addr", "", "`address` at which other nodes reach cluster-addr; may be a host name")
@@ -135,6 +137,9 @@ func advertised(flag, listen, given, hostName string) (string, error) {
 // exposed returns an address that is listened on and is not loopback, or "".
 func (s *settings) exposed() string {
 	addresses := []string{s.amqpAddress, s.httpAddress}
+	if s.consoleAddress != "" {
+		addresses = append(addresses, s.consoleAddress)
+	}
 	if s.node.Key != "" {
 		addresses = append(addresses, s.node.ClusterAddress, s.node.GossipAddress)
 	}
