@@ -1,8 +1,10 @@
 package serve
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -39,13 +41,16 @@ func fill(flags *pflag.FlagSet, configFile *string) (err error) {
 	return nil
 }
 
-// ReadText reads a file that a person may have saved with a byte order mark.
+// Text reads what a person may have saved with a byte order mark.
+func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// ReadText reads a file through Text.
 func ReadText(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	return io.ReadAll(Text(bytes.NewReader(data)))
 }
 
 func fillFromFile(flags *pflag.FlagSet, path string) error {
@@ -103,12 +108,19 @@ func Secret(name string) (string, error) {
 	} else if value != "" {
 		return "", fmt.Errorf("set %s or %s_FILE, not both", name, name)
 	}
-	text, err := ReadText(path)
-	if value = strings.TrimRight(string(text), "\r\n"); err == nil && value == "" {
-		err = fmt.Errorf("%s is empty", path)
-	}
+	value, err := ReadSecret(path)
 	if err != nil {
 		return "", fmt.Errorf("%s_FILE: %w", name, err)
 	}
 	return value, nil
+}
+
+// ReadSecret reads a file that must not be empty, without the last line break.
+func ReadSecret(path string) (string, error) {
+	text, err := ReadText(path)
+	value := strings.TrimRight(string(text), "\r\n")
+	if err == nil && value == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	return value, err
 }

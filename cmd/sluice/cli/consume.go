@@ -1,0 +1,232 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/cmd/sluice/cli/remote"
+	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/queue/field"
+	"github.com/sluicemq/sluice/transport/amqp091"
+	"github.com/sluicemq/sluice/transport/messagejson"
+)
+
+// A receiver writes out a queue's messages, and acknowledges each only after that.
+type receiver struct {
+	*client
+	queue           string
+	arguments       field.Table
+	count           uint64
+	prefetch        uint16
+	idle, reconnect time.Duration
+	// declare, unless nil, readies the queue on each connection.
+	declare func(conn *amqp091.Client, again bool) error
+
+	written uint64
+	bar     *progress
+}
+
+// A delivered is a message as consume prints it, and as publish reads it.
+type delivered struct {
+	messagejson.Payload
+	Properties  messagejson.Properties `json:"properties"`
+	Exchange    string                 `json:"exchange"`
+	RoutingKey  string                 `json:"routing_key"`
+	Redelivered bool                   `json:"redelivered"`
+}
+
+func (r *receiver) define(command *cobra.Command) {
+	f := command.Flags()
+	f.Uint64VarP(&r.count, "count", "n", 0, "stop after this `number` of messages (default: go on until interrupted)")
+	f.DurationVar(&r.idle, "idle", 0, "stop once no message has come for this long")
+	f.Uint16Var(&r.prefetch, "prefetch", 2000, "most messages held at once")
+	f.DurationVar(&r.reconnect, "reconnect", 5*time.Minute, "how long to try again after losing the connection")
+	tableFlags{f, &r.arguments}.define("selector", "x-filter-jms-selector", asText, "only messages that match this JMS `expression`")
+}
+
+func (c *client) consume() *cobra.Command {
+	r := &receiver{client: c}
+	consume := command("consume QUEUE", "Take a queue's messages as they come, and print their bodies", func(ctx context.Context, args []string) error {
+		r.queue = args[0]
+		return r.run(ctx, "sluice consume")
+	})
+	r.define(consume)
+	return consume
+}
+
+func (c *client) subscribe() *cobra.Command {
+	r := &receiver{client: c}
+	var keep time.Duration
+	subscribe := command("subscribe TOPIC [PATTERN...]", "Print what is published to a topic", func(ctx context.Context, args []string) error {
+		topic, patterns := args[0], args[1:]
+		if len(patterns) == 0 {
+			patterns = []string{"#"}
+		}
+		if r.queue == "" {
+			r.queue = "subscription." + strings.ToLower(rand.Text()[:12])
+		}
+		if keep <= 0 {
+			return errors.New("--keep must be more than 0")
+		} else if err := checkNames(args...); err != nil {
+			return err
+		}
+		r.declare = func(conn *amqp091.Client, again bool) error {
+			return r.declareSubscription(conn, again, topic, patterns, keep)
+		}
+		return r.run(ctx, "sluice subscribe")
+	})
+	subscribe.Long = `Print what is published to a topic, under the routing keys that match a PATTERN
+(default #, which is all).
+
+The subscription is a queue that outlives its connection by --keep. When a node
+is lost, the command goes on at the next URL and misses nothing. With --name, so
+does a later command.`
+	r.define(subscribe)
+	subscribe.Flags().StringVar(&r.queue, "name", "", "the subscription's `queue`, to resume it later (default: a new name)")
+	subscribe.Flags().DurationVar(&keep, "keep", time.Minute, "how long the subscription goes on collecting without us")
+	return subscribe
+}
+
+func (r *receiver) declareSubscription(conn *amqp091.Client, again bool, topic string, patterns []string, keep time.Duration) error {
+	// Checked first, so that a mistyped topic leaves no queue behind.
+	if err := conn.CheckExchange(topic); err != nil {
+		return err
+	}
+	if again {
+		err := conn.DeclareQueue(r.queue, amqp091.Passive, nil)
+		if refusal, ok := errors.AsType[*queue.Error](err); ok && refusal.Code == queue.NotFound {
+			return fmt.Errorf("the subscription ended while we were away (--keep), so messages may have been missed: %w", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	delay := field.Table{}.Append("qpid.auto_delete_timeout", field.Int(roundUp(keep, time.Second)))
+	if err := conn.DeclareQueue(r.queue, amqp091.Durable|amqp091.Exclusive, delay); err != nil || again {
+		return err
+	}
+	for _, pattern := range patterns {
+		if err := conn.Bind(r.queue, topic, pattern, nil); err != nil {
+			return err
+		}
+	}
+	notice("subscribed to %s as %s", topic, r.queue)
+	return nil
+}
+
+func (r *receiver) done() bool { return r.count > 0 && r.written == r.count }
+
+// window is the prefetch that asks for no more than --count, so that the
+// messages beyond it are not marked as redelivered.
+func (r *receiver) window() uint16 {
+	if r.count == 0 {
+		return r.prefetch
+	}
+	return uint16(min(uint64(r.prefetch), r.count-r.written))
+}
+
+func (r *receiver) run(ctx context.Context, name string) error {
+	if r.prefetch == 0 {
+		return errors.New("--prefetch must be at least 1")
+	} else if err := checkNames(r.queue); err != nil {
+		return err
+	}
+	r.bar = newProgress("received", int64(r.count))
+	r.bar.off = r.bar.off || r.out.terminal || r.count == 0 && r.idle == 0
+	defer r.bar.clear()
+	for patience, again := time.Duration(0), false; ; patience, again = r.reconnect, true {
+		conn, err := r.broker.Redial(ctx, name, patience, func(conn *amqp091.Client) error {
+			if r.declare != nil {
+				if err := r.declare(conn, again); err != nil {
+					return err
+				}
+			}
+			return conn.Consume(r.queue, r.window(), r.arguments)
+		})
+		if err != nil {
+			return err
+		}
+		err = r.receive(ctx, conn)
+		if failure := r.out.Flush(); failure != nil {
+			return fmt.Errorf("%w; the messages that were not written stay in the queue", failure)
+		}
+		if _, final := errors.AsType[finalError](err); err == nil || final || !remote.Transient(err) {
+			return err
+		} else if r.done() || ctx.Err() != nil {
+			return fmt.Errorf("the last messages were written but perhaps not removed, and may come again: %w", err)
+		}
+		r.bar.clear()
+		notice("connection lost (%v); reconnecting, and the last messages may come again", err)
+	}
+}
+
+// A finalError is one that another connection would not cure.
+type finalError struct{ error }
+
+// receive uses up one connection.
+func (r *receiver) receive(ctx context.Context, conn *amqp091.Client) error {
+	defer context.AfterFunc(ctx, conn.Interrupt)()
+	idle := time.AfterFunc(time.Hour, conn.Interrupt)
+	defer idle.Stop()
+	rest := func() {
+		if idle.Stop(); r.idle > 0 {
+			idle.Reset(r.idle)
+		}
+	}
+	var last, acked uint64
+	window := r.window()
+	settle := func() error {
+		if last == acked {
+			return nil
+		} else if err := r.out.commit(); err != nil {
+			return finalError{err}
+		}
+		if r.done() {
+			conn.Cancel()
+		} else if r.window() < window {
+			window = r.window()
+			conn.SetPrefetch(window)
+		}
+		conn.AckUpTo(last)
+		r.bar.add(int64(last - acked))
+		acked = last
+		rest()
+		return conn.Flush()
+	}
+	rest()
+	for conn.BeforeWait = settle; !r.done(); {
+		e, err := conn.Next()
+		if errors.Is(err, amqp091.ErrInterrupted) {
+			break
+		} else if err == nil && e.Kind == amqp091.Cancelled {
+			err = finalError{fmt.Errorf("the broker has cancelled the consumer: queue %s was deleted", r.queue)}
+		}
+		if err != nil {
+			conn.Abort()
+			return err
+		}
+		if e.Kind == amqp091.Delivered {
+			if last == acked {
+				idle.Stop() // time spent on a slow reader is not idleness
+			}
+			last = e.Tag
+			r.write(e)
+		}
+	}
+	return errors.Join(settle(), conn.Close())
+}
+
+func (r *receiver) write(e *amqp091.Event) {
+	if r.written++; !r.json {
+		r.out.body(e.Body)
+		return
+	}
+	writeJSON(r.out, delivered{
+		messagejson.NewPayload(e.Body), messagejson.NewProperties(e.Properties), string(e.Exchange), string(e.RoutingKey), e.Redelivered,
+	})
+}

@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/cmd/sluice/cli/remote"
+)
+
+type query struct {
+	listing
+	parameters  url.Values
+	entries     int64
+	consume     bool
+	wait, lease time.Duration
+}
+
+func (c *client) query() *cobra.Command {
+	q := &query{listing: listing{client: c}, parameters: url.Values{}}
+	query := command("query QUEUE", "Read or take a batch of messages, in delivery order", q.run)
+	query.Long = `Read a batch of messages, in delivery order. With --consume it also takes them:
+they are leased, written out, and only then acknowledged, so a failure in
+between returns them to the queue.`
+	f := query.Flags()
+	q.define(f)
+	f.Int64Var(&q.entries, "max-entries", 1, "at most this `number` of messages; -1 is as many as one reply holds")
+	f.Func("max-bytes", "at most this `size` of bodies, together", func(text string) error {
+		size, err := parseSize(text)
+		q.parameters.Set("maxBytes", fmt.Sprint(size))
+		return err
+	})
+	f.Func("selector", "only messages that match this JMS `expression`", func(text string) error {
+		q.parameters.Set("selector", text)
+		return nil
+	})
+	f.BoolVar(&q.consume, "consume", false, "remove the messages, once they have been written out")
+	f.BoolVar(&q.consume, "consumable", false, "the API's name for --consume")
+	f.DurationVar(&q.wait, "wait", 0, "wait this long for the batch to fill; a negative time, such as -1s, is without end")
+	f.DurationVar(&q.lease, "lease", time.Minute, "with --consume, the time that writing may take")
+	return query
+}
+
+func (q *query) run(ctx context.Context, args []string) error {
+	path := q.path(queuePath, args...)
+	q.parameters.Set("maxEntries", fmt.Sprint(q.entries))
+	if q.wait < 0 {
+		q.parameters.Set("waitingDelay", "-1")
+	} else {
+		q.parameters.Set("waitingDelay", fmt.Sprint(roundUp(q.wait, time.Millisecond)))
+	}
+	if q.consume {
+		q.parameters.Set("consumable", "true")
+		q.parameters.Set("lease", fmt.Sprint(roundUp(q.lease, time.Millisecond)))
+		signal.Ignore(syscall.SIGPIPE) // we must live to give the messages back
+	}
+	// What a lost answer had leased returns by itself, so asking again is safe.
+	request := remote.Request{Method: http.MethodPost, Path: path + "/query", Query: q.parameters, Repeatable: true, Slow: q.wait}
+	p, err := remote.Fetch[page](ctx, q.broker, request)
+	if err != nil {
+		return err
+	}
+	if q.clip = !q.consume; q.consume {
+		err = q.take(context.WithoutCancel(ctx), path, p.Messages)
+	} else if err = q.print(p.Messages); err == nil {
+		err = q.out.Flush()
+	}
+	if err == nil {
+		q.remark(&p)
+	}
+	return err
+}
+
+func (l *listing) remark(p *page) {
+	switch {
+	case p.NextBytes > 0:
+		notice("the next message has %d bytes, which is more than was asked for", p.NextBytes)
+	case l.json || l.bodies:
+	case p.More:
+		notice("more messages are ready")
+	case len(p.Messages) == 0:
+		notice("no messages")
+	}
+}
+
+func (q *query) take(ctx context.Context, path string, messages []json.RawMessage) error {
+	receipts, err := receiptsOf(messages)
+	if err != nil || len(receipts) == 0 {
+		return err
+	}
+	if err = q.print(messages); err == nil {
+		err = q.out.commit()
+	}
+	if err != nil {
+		_, _ = q.settle(ctx, path+"/nack", receipts) // failing that, the lease runs out
+		return fmt.Errorf("%w; the messages stay in the queue", err)
+	}
+	settled, err := q.settle(ctx, path+"/ack", receipts)
+	if err == nil && settled < len(receipts) {
+		err = errors.New("their lease had ended (--lease)")
+	}
+	if err != nil {
+		return fmt.Errorf("%s written but perhaps not removed, and may come again: %w", count(len(receipts)-settled, "message"), err)
+	}
+	return nil
+}
+
+func receiptsOf(messages []json.RawMessage) (receipts []string, err error) {
+	for _, encoded := range messages {
+		var m struct{ Receipt string }
+		if err := json.Unmarshal(encoded, &m); err != nil {
+			return nil, err
+		}
+		if m.Receipt != "" {
+			receipts = append(receipts, m.Receipt)
+		}
+	}
+	return receipts, nil
+}
+
+type settleReply struct {
+	Settled int `json:"settled"`
+}
+
+func (c *client) settle(ctx context.Context, path string, receipts []string) (int, error) {
+	request := post(path, map[string][]string{"receipts": receipts})
+	request.Repeatable = true
+	reply, err := remote.Fetch[settleReply](ctx, c.broker, request)
+	return reply.Settled, err
+}
+
+func (c *client) settlement(verb, short string) *cobra.Command {
+	return command(verb+" QUEUE RECEIPT...", short, func(ctx context.Context, args []string) error {
+		receipts := slices.Compact(slices.Sorted(slices.Values(args[1:])))
+		settled, err := c.settle(ctx, c.path(queuePath+"/"+verb, args[0]), receipts)
+		if err != nil {
+			return err
+		} else if settled < len(receipts) {
+			return fmt.Errorf("settled %d of %s; the others were no longer leased", settled, count(len(receipts), "message"))
+		}
+		return report(c, settleReply{settled}, "settled "+count(settled, "message"))
+	})
+}
+
+func (c *client) admin() *cobra.Command {
+	l := &listing{client: c}
+	admin := command("admin COMMAND...", "Run an admin command, such as 'get queue/orders/?entries'", func(ctx context.Context, args []string) error {
+		// The command may itself ask to wait.
+		request := remote.Request{Method: http.MethodPost, Path: c.path("admin/{vhost}"), Body: []byte(strings.Join(args, " ")), Slow: -1}
+		answer, err := remote.Fetch[json.RawMessage](ctx, c.broker, request)
+		if err != nil {
+			return err
+		}
+		var p page
+		if c.json || json.Unmarshal(answer, &p) != nil || p.Messages == nil {
+			return c.printAnswer(answer, c.out.fields)
+		}
+		receipts, err := receiptsOf(p.Messages)
+		if err = errors.Join(err, l.print(p.Messages)); err != nil {
+			return err
+		}
+		if len(receipts) > 0 {
+			c.out.line(safe("receipts: " + strings.Join(receipts, " ")))
+		}
+		defer l.remark(&p)
+		return c.out.Flush()
+	})
+	admin.Example = `  sluice admin 'get queue/orders/?entries="maxEntries=2"'
+  sluice admin 'get topic/news/?historyQueueEntries'
+  sluice admin 'set queue/orders/?dispatcherActive=false'`
+	l.define(admin.Flags())
+	return admin
+}
