@@ -34,8 +34,8 @@ type Config struct {
 	Administrator *fsm.User
 
 	Logger *slog.Logger
-	// Fatal ends the process: the node's disk or state cannot be trusted. It
-	// must not return. The error is a *store.Damage if that is the cause.
+	// Fatal ends the process, or starts it again if the error is ErrRestart: the
+	// node's disk or state cannot be trusted. It must not return.
 	Fatal func(error)
 
 	// WrapDir, SegmentSize and Wall let tests put in their own file system, a

@@ -27,7 +27,7 @@ func (n *Node) runEpochs() {
 	var askedOf *leadership
 	n.every(superviseInterval, n.epochChanged, func() {
 		leader := n.leader.Load()
-		if _, member := n.peer(n.id); !member || n.Session() != nil || n.stopping.Load() || leader.id == "" {
+		if _, member := n.peer(n.id); !member || n.Session() != nil || n.stopping.Load() || leader.id == "" || n.standing.removed.Load() {
 			return
 		}
 		n.mu.Lock()
@@ -57,7 +57,7 @@ func (n *Node) runEpochs() {
 
 func (n *Node) supervise() {
 	silent := map[string]bool{}
-	n.every(superviseInterval, nil, func() {
+	n.every(superviseInterval, n.diskFilled, func() {
 		leader := n.leader.Load()
 		if s := n.Session(); s != nil {
 			switch waiting, sinceSent := s.stalled(); {
@@ -110,7 +110,7 @@ func (n *Node) checkDisk() {
 	if n.diskLow.Load() {
 		limit += limit / 8 // so that it does not flap at the edge
 	}
-	low := free < limit
+	low := free < max(limit, 1)
 	if n.diskLow.Swap(low) != low {
 		n.log.Warn("the disk alarm has changed; publishers are blocked while it is on", "on", low, "free_bytes", free, "limit_bytes", n.config.DiskFreeLimit)
 	}

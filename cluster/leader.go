@@ -113,7 +113,7 @@ func (n *Node) submitProposals() {
 // submit stamps an entry and gives it to Raft. The outcome is of no interest:
 // an entry's origin learns it from its own state machine.
 func (n *Node) submit(entry []byte) {
-	if len(entry) >= fsm.EntryHeaderSize && n.raft().State() == raft.Leader {
+	if len(entry) >= fsm.EntryHeaderSize && n.raft().State() == raft.Leader && !n.standing.handingOver.Load() {
 		fsm.Stamp(entry, n.clock.stamp(n.raft().CurrentTerm(), n.config.Wall))
 		n.raft().Apply(entry, 0)
 	}

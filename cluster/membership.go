@@ -1,14 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -17,7 +16,14 @@ import (
 )
 
 // joinService asks the leader to make its configuration agree with a node's status.
-var joinService = peer.Service[Status, struct{}]("join")
+var joinService = peer.Service[Status, admission]("join")
+
+type admission struct {
+	// Removed refuses a node that was a member and is one no longer.
+	Removed bool
+	// Size is about how much the node has to copy.
+	Size int64
+}
 
 const (
 	membershipInterval = 100 * time.Millisecond
@@ -29,9 +35,59 @@ const (
 	changeTimeout = 5 * time.Second
 )
 
+var (
+	errNoLeader = errors.New("there is no leader; a majority of the cluster must be up and able to reach each other")
+	errRemoved  = errors.New("it has been removed from the cluster; to add it again, start it with an empty data directory")
+)
+
+// admittedKey is set in the stable store once the node has been a member. That
+// is how a leader tells one that was removed from a new one.
+var admittedKey = []byte("admitted")
+
+// standing is the node's part in changes of membership.
+type standing struct {
+	began    time.Time
+	founders atomic.Pointer[[]string]
+	seeker   atomic.Pointer[seeker]
+	removed  atomic.Bool
+	// amiss is why the node is not a voter in good standing.
+	amiss atomic.Pointer[string]
+	// changing lets the leader make one change at a time.
+	changing    sync.Mutex
+	handingOver atomic.Bool
+}
+
 func (n *Node) serveMembership() {
+	n.standing.began = time.Now()
+	n.network.Address, n.network.Sought = n.config.AdvertiseCluster, n.sought
 	statusService.Handle(n.network, func(struct{}) (Status, error) { return n.Status(), nil })
-	joinService.Handle(n.network, func(s Status) (struct{}, error) { return struct{}{}, n.admit(s) })
+	joinService.Handle(n.network, n.admit)
+}
+
+func (n *Node) admitted() bool {
+	value, _ := n.store.Get(admittedKey)
+	return value != nil
+}
+
+// Problem says what an operator should know of the node, or is empty.
+func (n *Node) Problem() string {
+	amiss, aside, latent := n.standing.amiss.Load(), n.repair.reason.Load(), n.repair.latent.Load()
+	switch {
+	case n.store.Stalled() > peer.MaxStall:
+		return "its disk is not answering, or has no room left"
+	case aside != nil && !n.admitted():
+		return fmt.Sprintf("it has set its data aside (%s) and has no majority to copy from; if none will come, run sluice recover", *aside)
+	case amiss != nil:
+		return *amiss
+	case latent != nil:
+		return fmt.Sprintf("%v; it will repair itself when the cluster can spare it", latent)
+	}
+	return ""
+}
+
+// WhyNotReady explains a node that is not Ready.
+func (n *Node) WhyNotReady() string {
+	return cmp.Or(n.Problem(), "it is catching up, or cannot reach a majority of the cluster")
 }
 
 // runMembership works towards this node being a voter, under its present name
@@ -43,11 +99,18 @@ func (n *Node) runMembership() {
 		pause, err := settledInterval, n.reconcile()
 		if err == nil {
 			complaint, complainAt = "", time.Time{}
-		} else if pause = membershipInterval; complainAt.IsZero() {
-			complainAt = time.Now().Add(settledInterval) // most causes pass by themselves
-		} else if err.Error() != complaint && time.Now().After(complainAt) {
-			complaint, complainAt = err.Error(), time.Now().Add(settledInterval)
-			n.log.Warn("this node is not yet serving as a voter", "reason", complaint)
+			n.standing.amiss.Store(nil)
+		} else {
+			n.standing.amiss.Store(new(err.Error()))
+			if !errors.Is(err, errRemoved) {
+				pause = membershipInterval
+			}
+			if complainAt.IsZero() {
+				complainAt = time.Now().Add(foundingWait + time.Second) // most causes pass by themselves
+			} else if problem := n.Problem(); problem != complaint && time.Now().After(complainAt) {
+				complaint, complainAt = problem, time.Now().Add(settledInterval)
+				n.log.Warn("this node is not serving as a voter", "reason", complaint)
+			}
 		}
 		select {
 		case <-time.After(pause):
@@ -60,35 +123,68 @@ func (n *Node) runMembership() {
 
 // reconcile takes one step, and says what is still amiss.
 func (n *Node) reconcile() error {
-	configured, _ := n.peer(n.id)
-	inOrder := configured.Voter && configured.raftAddress() == n.self().raftAddress() && n.Leader() != ""
+	configured, member := n.peer(n.id)
+	// A node that has given up its vote to repair itself must not ask for it back.
+	inOrder := (configured.Voter || member && n.repair.latent.Load() != nil) &&
+		configured.raftAddress() == n.self().raftAddress() && n.Leader() != ""
 	others := n.survey(inOrder)
-	if inOrder || n.stopping.Load() {
+	if n.stopping.Load() {
 		return nil
 	}
-	if n.ClusterID() == "" {
+	n.yieldToElder(others)
+	if inOrder {
+		n.standing.removed.Store(false)
+		n.dropAside("the repair is complete")
+		return n.store.Set(admittedKey, []byte{1})
+	}
+	if len(n.servers()) == 0 && !n.admitted() {
 		if err := n.chooseCluster(others); err != nil {
 			return err
 		}
 	}
-	if len(n.servers()) == 0 && n.ClusterID() == clusterID([]string{n.id}) {
-		return n.found([]Peer{n.self()}) // it stopped halfway through founding
+	err := n.join(others)
+	if err != nil && n.standing.removed.Load() {
+		return errRemoved
 	}
+	return cmp.Or(err, errors.New("it is catching up"))
+}
+
+// leaderAmong returns the leader of this node's cluster, as far as it or the others know.
+func (n *Node) leaderAmong(others []Status) peer.Target {
 	leader := n.Locate(n.Leader())
 	for _, other := range others {
 		if leader.ID == "" && other.Cluster == n.ClusterID() {
 			leader = other.Leader
 		}
 	}
+	return leader
+}
+
+func (n *Node) join(others []Status) error {
+	leader := n.leaderAmong(others)
 	if leader.ID == "" {
-		return errors.New("there is no leader; a majority of the cluster must be up and able to reach each other")
+		for _, other := range others {
+			if other.Leader.ID != "" && other.Cluster != n.ClusterID() {
+				return fmt.Errorf("it has no leader, and node %q is in another cluster; to join that one, start this node with an empty data directory", other.Peer.Name)
+			}
+		}
+		return errNoLeader
 	}
 	ctx, cancel := context.WithTimeout(n.lifetime, 2*changeTimeout)
 	defer cancel()
-	if _, err := joinService.Call(ctx, n.network, leader, n.Status()); err != nil {
+	status := n.Status()
+	answer, err := joinService.Call(ctx, n.network, leader, status)
+	if err != nil {
 		return fmt.Errorf("joining: %w", err)
 	}
-	return errors.New("it is catching up")
+	if n.standing.removed.Store(answer.Removed); answer.Removed {
+		n.endSession(n.Session(), "this node has been removed from the cluster")
+		return errRemoved
+	}
+	if status.DiskFree+status.DiskUsed < answer.Size+n.config.DiskFreeLimit {
+		n.dropAside("the copy needs its room")
+	}
+	return n.store.Set(admittedKey, []byte{1})
 }
 
 // survey asks the other nodes that it knows of for their status, and notes where
@@ -108,6 +204,9 @@ func (n *Node) survey(movedOnly bool) (statuses []Status) {
 			addresses[target.Address] = true
 		}
 	}
+	if s := n.seeker(); s != nil {
+		addresses[s.Address] = true
+	}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for address := range addresses {
@@ -126,99 +225,49 @@ func (n *Node) survey(movedOnly bool) (statuses []Status) {
 	return statuses
 }
 
-func clusterID(founders []string) string {
-	sum := sha256.Sum256([]byte(strings.Join(founders, " ")))
-	return hex.EncodeToString(sum[:8])
-}
-
-// chooseCluster takes up the cluster that another node has. Failing that, it
-// founds one with exactly the expected number of fresh nodes, once each of them
-// has named the same founders.
-func (n *Node) chooseCluster(others []Status) error {
-	for _, other := range others {
-		if other.Cluster != "" {
-			return n.store.SetCluster(other.Cluster)
-		}
-	}
-	expect, peers := n.config.BootstrapExpect, []Peer{n.self()}
-	founders, names := []string{n.id}, map[string]bool{n.config.Name: true}
-	n.founders.Store(nil)
-	for _, other := range others {
-		switch {
-		case other.Expect == 0:
-			continue
-		case other.Expect != expect && expect != 0:
-			return fmt.Errorf("node %q has bootstrap-expect %d, and this one has %d", other.Peer.Name, other.Expect, expect)
-		case names[other.Peer.Name]:
-			return fmt.Errorf("two nodes have the node-id %q; give each its own", other.Peer.Name)
-		}
-		peers, founders, names[other.Peer.Name] = append(peers, other.Peer), append(founders, other.Peer.ID), true
-	}
-	switch {
-	case expect == 0:
-		return errors.New("it has found no cluster to join; to form a new one, set bootstrap-expect")
-	case len(founders) != expect || n.gossip != nil && !n.gossip.seeded.Load():
-		return fmt.Errorf("%d fresh nodes have met, and bootstrap-expect is %d", len(founders), expect)
-	}
-	slices.Sort(founders)
-	for _, other := range others {
-		if other.Expect != 0 && !slices.Equal(other.Founders, founders) {
-			n.founders.Store(&founders)
-			return fmt.Errorf("node %q has not yet met the same nodes", other.Peer.Name)
-		}
-	}
-	n.founders.Store(&founders)
-	if err := n.store.SetCluster(clusterID(founders)); err != nil {
-		return err
-	}
-	return n.found(peers)
-}
-
-func (n *Node) found(founders []Peer) error {
-	slices.SortFunc(founders, func(a, b Peer) int { return strings.Compare(a.ID, b.ID) })
-	var configuration raft.Configuration
-	for _, p := range founders {
-		configuration.Servers = append(configuration.Servers, raft.Server{ID: raft.ServerID(p.ID), Address: p.raftAddress()})
-	}
-	// Another founder may have been quicker, and have reached this node already.
-	if err := n.raft().BootstrapCluster(configuration).Error(); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
-		return err
-	}
-	n.log.Info("formed a cluster", "cluster", n.ClusterID(), "nodes", len(founders))
-	return nil
-}
-
 // admit is the leader's side of joining. A node comes in as a non-voter, in
 // place of any silent member of its name, and gets a vote once it has caught up.
-func (n *Node) admit(s Status) error {
-	n.admitting.Lock()
-	defer n.admitting.Unlock()
-	r, id, leader := n.raft(), raft.ServerID(s.Peer.ID), n.leader.Load()
-	if leader.term == 0 {
-		return raft.ErrNotLeader
+func (n *Node) admit(s Status) (answer admission, err error) {
+	n.standing.changing.Lock()
+	defer n.standing.changing.Unlock()
+	r, id := n.raft(), raft.ServerID(s.Peer.ID)
+	if err := r.VerifyLeader().Error(); err != nil {
+		return answer, err
 	}
-	for _, p := range n.Peers() {
-		if p.ID == s.Peer.ID || p.Name != s.Peer.Name {
-			continue
-		}
-		if _, err := n.StatusOf(n.lifetime, n.Locate(p.ID)); err == nil {
-			return fmt.Errorf("a running node already has the node-id %q; give this one its own", p.Name)
-		}
-		n.log.Info("replacing a node that has come back without its data", "node", p.Name)
-		if err := r.RemoveServer(raft.ServerID(p.ID), 0, changeTimeout).Error(); err != nil {
-			return err
-		}
+	current, member := n.peer(s.Peer.ID)
+	if !member && s.Admitted {
+		return admission{Removed: true}, nil
+	}
+	if err := n.freeName(s.Peer, member); err != nil {
+		return answer, err
 	}
 	n.directory.put(s.Peer.ID, s.Peer.Address)
-	current, member := n.peer(s.Peer.ID)
 	caughtUp := s.AppliedIndex > 0 && s.Epoch != 0 && s.AppliedIndex+promotionLag >= n.applied.Load()
 	switch {
 	case member && !current.Voter && caughtUp:
 		n.log.Info("a node has caught up and now votes", "node", s.Peer.Name)
-		return r.AddVoter(id, s.Peer.raftAddress(), 0, changeTimeout).Error()
-	case !member || current.raftAddress() != s.Peer.raftAddress():
-		// For a voter this only changes the address.
-		return r.AddNonvoter(id, s.Peer.raftAddress(), 0, changeTimeout).Error()
+		err = r.AddVoter(id, s.Peer.raftAddress(), 0, changeTimeout).Error()
+	case !member || current.raftAddress() != s.Peer.raftAddress() || !s.Admitted:
+		// For a voter this only changes the address. For a node that has not
+		// heard of its admission, it makes sure that that is committed.
+		err = r.AddNonvoter(id, s.Peer.raftAddress(), 0, changeTimeout).Error()
+	}
+	return admission{Size: n.store.Size()}, err
+}
+
+// freeName removes the member whose place a new node has come to take.
+func (n *Node) freeName(claimant Peer, member bool) error {
+	for _, p := range n.Peers() {
+		if p.ID == claimant.ID || p.Name != claimant.Name {
+			continue
+		}
+		if _, err := n.StatusOf(n.lifetime, n.Locate(p.ID)); err == nil || member {
+			return fmt.Errorf("another node already has the node-id %q; give this one its own", p.Name)
+		}
+		n.log.Info("replacing a node that has come back without its data", "node", p.Name)
+		if err := n.raft().RemoveServer(raft.ServerID(p.ID), 0, changeTimeout).Error(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -62,12 +62,11 @@ type Node struct {
 	stopping  atomic.Bool
 	snapshots snapshotter
 	stats     Stats
-	founders  atomic.Pointer[[]string]
-	// admitting lets the leader make one change of membership at a time.
-	admitting sync.Mutex
+	standing  standing
+	repair    repair
 
 	// Each of these has a token when its goroutine has work.
-	unsynced, epochChanged, membershipChanged chan struct{}
+	unsynced, epochChanged, membershipChanged, diskFilled chan struct{}
 
 	lifetime context.Context
 	stop     context.CancelFunc
@@ -79,6 +78,7 @@ func Open(config Config) (_ *Node, err error) {
 	n := &Node{
 		config: config, log: config.Logger, proposals: peer.NewMailbox[[]byte](),
 		unsynced: make(chan struct{}, 1), epochChanged: make(chan struct{}, 1), membershipChanged: make(chan struct{}, 1),
+		diskFilled: make(chan struct{}, 1),
 	}
 	n.lifetime, n.stop = context.WithCancel(context.Background())
 	n.timer.changed, n.snapshots.wanted = make(chan struct{}, 1), make(chan struct{}, 1)
@@ -96,11 +96,7 @@ func Open(config Config) (_ *Node, err error) {
 	if n.lock, err = store.Lock(config.DataDir); err != nil {
 		return nil, err
 	}
-	n.store, err = store.Open(store.Options{
-		Path: config.DataDir, WrapDir: config.WrapDir, SegmentSize: config.SegmentSize,
-		Failed: config.Fatal, Synced: n.stats.Fsync.Observe, Install: n.install,
-	})
-	if err != nil {
+	if err := n.openOrSetAside(); err != nil {
 		return nil, errors.Join(err, n.lock.Close())
 	}
 	n.id = n.store.Identity().ID
@@ -111,9 +107,6 @@ func Open(config Config) (_ *Node, err error) {
 	}
 	if credentials != nil {
 		n.gossip = &gossip{node: n, key: credentials.GossipKey}
-	}
-	if err := n.load(); err != nil {
-		return nil, errors.Join(err, n.store.Close(), n.lock.Close())
 	}
 	return n, nil
 }
@@ -162,6 +155,7 @@ func (n *Node) Start(listener Listener) error {
 		return errors.New("the data directory belongs to a cluster of several nodes: set SLUICE_CLUSTER_KEY")
 	}
 	n.serveMembership()
+	n.serveChanges()
 	digestService.Handle(n.network, n.digests.await)
 	if n.gossip != nil {
 		socket, err := new(net.ListenConfig).Listen(n.lifetime, "tcp", n.config.ClusterAddress)
@@ -174,7 +168,7 @@ func (n *Node) Start(listener Listener) error {
 		}
 	}
 	for _, loop := range []func(){
-		n.watchLeader, n.syncLog, n.submitProposals, n.runTimer, n.runEpochs, n.runSnapshots, n.runMembership, n.supervise,
+		n.watchLeader, n.syncLog, n.submitProposals, n.runTimer, n.runEpochs, n.runSnapshots, n.runMembership, n.supervise, n.runScrub,
 	} {
 		n.running.Go(loop)
 	}
@@ -245,17 +239,10 @@ func (n *Node) leave() {
 		}
 	}
 	n.endSession(n.Session(), "the node is shutting down")
-	// A transfer can wedge the old leader (hashicorp/raft #696), so one is made only on the way out.
-	if n.raft().State() == raft.Leader && n.voters() > 1 {
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			_ = n.raft().LeadershipTransfer().Error() // without it, the others hold an election
-		}()
-		select {
-		case <-done:
-		case <-time.After(leaveTimeout):
-		}
+	if n.raft().State() == raft.Leader {
+		ctx, cancel := context.WithTimeout(n.lifetime, leaveTimeout)
+		defer cancel()
+		_ = n.handOver(ctx) // without it, the others hold an election
 	}
 }
 
@@ -277,5 +264,6 @@ func (n *Node) NewReader() *store.Reader { return n.store.NewReader() }
 // Ready reports whether the node is a caught-up voter that can commit.
 func (n *Node) Ready() bool {
 	self, member := n.peer(n.id)
-	return member && self.Voter && n.Session() != nil && n.leader.Load().id != "" && !n.stopping.Load()
+	return member && self.Voter && self.Name == n.config.Name && n.Session() != nil && n.leader.Load().id != "" &&
+		!n.stopping.Load() && n.store.Stalled() <= peer.MaxStall
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/hashicorp/raft"
@@ -126,6 +127,9 @@ func (n *Node) fatal(err error) {
 	if errors.Is(err, store.ErrGone) {
 		err = &store.Damage{Text: "the state refers to a message that is missing from the log"}
 	}
+	if damage := new(store.Damage); errors.As(err, &damage) {
+		err = n.condemn(damage)
+	}
 	n.config.Fatal(err)
 }
 
@@ -145,8 +149,8 @@ func (n *Node) View(read func(m *fsm.Machine, now int64)) {
 	}
 }
 
-// ErrRestart asks for the process to be started again. Nothing is wrong with its data.
-var ErrRestart = errors.New("a snapshot has replaced a longer log, whose end Raft still remembers")
+// ErrRestart asks for the process to be started again, as it was.
+var ErrRestart = errors.New("the node must start again")
 
 // install takes in the leader's snapshot. The effects of the entries that it
 // skips are lost, so the node's clients must go.
@@ -164,7 +168,7 @@ func (n *Node) install(replace func() error) error {
 	n.snapshots.taken(n.machine.Counters, n.store.Logged())
 	n.log.Info("installed a snapshot from the leader", "index", n.applied.Load())
 	if oldLast > n.applied.Load() {
-		n.fatal(ErrRestart)
+		n.fatal(fmt.Errorf("%w: a snapshot has replaced a longer log, whose end Raft still remembers", ErrRestart))
 	}
 	peer.Signal(n.epochChanged)
 	return nil

@@ -20,6 +20,12 @@ type Status struct {
 	// identities with which it is ready to form a cluster.
 	Expect   int
 	Founders []string
+	// Admitted is set once it has been a member, and Repairing while it holds data that it has set aside.
+	Admitted, Repairing bool
+	// Members names the nodes in its configuration.
+	Members []string
+	// Problem is what an operator should know of it, if anything.
+	Problem string
 
 	Term, AppliedIndex, LastIndex uint64
 	// Epoch is that of its running session, or 0.
@@ -38,8 +44,12 @@ func (n *Node) Status() Status {
 	s := Status{
 		Peer: n.self(), Cluster: n.ClusterID(), Term: n.raft().CurrentTerm(), AppliedIndex: n.applied.Load(),
 		DiskUsed: n.store.Size(), DiskLow: n.diskLow.Load(), Expect: n.config.BootstrapExpect,
+		Admitted: n.admitted(), Repairing: n.repair.reason.Load() != nil, Problem: n.Problem(),
 	}
-	if founders := n.founders.Load(); founders != nil {
+	for _, p := range n.Peers() {
+		s.Members = append(s.Members, p.Name)
+	}
+	if founders := n.standing.founders.Load(); founders != nil {
 		s.Founders = *founders
 	}
 	configured, _ := n.peer(n.id)

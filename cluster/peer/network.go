@@ -33,10 +33,17 @@ type Target struct {
 type hello struct {
 	Version, Group    int
 	Cluster, From, To string
+	// Address is where the caller can be reached.
+	Address string
 }
 
 // A Network is one node's connections to the others.
 type Network struct {
+	// Address is where this node can be reached, and Sought is told of each node
+	// that has looked for another one there. Set them before Serve.
+	Address string
+	Sought  func(by Target)
+
 	// Dial opens a socket. It may be replaced before the network is used.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -140,6 +147,9 @@ func (n *Network) serve(socket net.Conn) {
 		return
 	}
 	refusal := n.check(h)
+	if h.To != "" && h.To != n.id && n.Sought != nil {
+		n.Sought(Target{h.From, h.Address})
+	}
 	if c.answer(nil, refusal) != nil || refusal != nil {
 		return
 	}
@@ -187,7 +197,7 @@ func (n *Network) dial(ctx context.Context, target Target) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.write(kindHello, wire.Pack(hello{Version: protocolVersion, Cluster: n.cluster(), From: n.id, To: target.ID}))
+	c.write(kindHello, wire.Pack(hello{Version: protocolVersion, Cluster: n.cluster(), From: n.id, To: target.ID, Address: n.Address}))
 	if _, err := c.await(); err != nil {
 		c.close()
 		return nil, err

@@ -20,9 +20,9 @@ const (
 	// snapshotIdleTimeout bounds each step of a snapshot's transfer, not the whole.
 	snapshotIdleTimeout = 60 * time.Second
 	retryPause          = 20 * time.Millisecond
-	// maxStall is how long a leader's disk may hang before it stops sending
+	// MaxStall is how long a leader's disk may hang before it stops sending
 	// heartbeats, so that the others elect a leader that can commit.
-	maxStall = 2 * time.Second
+	MaxStall = 2 * time.Second
 )
 
 var (
@@ -30,6 +30,8 @@ var (
 	preVoteService    = Service[raft.RequestPreVoteRequest, raft.RequestPreVoteResponse]("pre-vote")
 	timeoutNowService = Service[raft.TimeoutNowRequest, raft.TimeoutNowResponse]("timeout-now")
 )
+
+var errStalled = errors.New("this node's disk is not answering")
 
 // Log is what the transport needs of the node's log. Raft appends to it without
 // waiting for the disk, and the transport lets no acknowledgement pass, in
@@ -175,8 +177,8 @@ func (t *Transport) heartbeat(id raft.ServerID, request *raft.AppendEntriesReque
 }
 
 func (t *Transport) sendAppend(id raft.ServerID, request *raft.AppendEntriesRequest, commit uint64, response *raft.AppendEntriesResponse, timeout time.Duration) error {
-	if t.options.Log.Stalled() > maxStall {
-		return errors.New("this node's disk is not answering")
+	if t.options.Log.Stalled() > MaxStall {
+		return errStalled
 	}
 	return t.network.exchange(t.network.lifetime, t.options.Locate(string(id)), time.Now().Add(timeout), func(c *conn) error {
 		writeAppend(c, request, commit)
@@ -189,6 +191,9 @@ func (t *Transport) sendAppend(id raft.ServerID, request *raft.AppendEntriesRequ
 }
 
 func call[Request, Response any](t *Transport, s Service[Request, Response], id raft.ServerID, request *Request, response *Response) (err error) {
+	if t.options.Log.Stalled() > MaxStall {
+		return errStalled // it must not be elected either
+	}
 	ctx, cancel := context.WithTimeout(t.network.lifetime, voteTimeout)
 	defer cancel()
 	*response, err = s.Call(ctx, t.network, t.options.Locate(string(id)), *request)

@@ -162,7 +162,10 @@ func (s *Store) rewrite(group []fileInfo, roots Roots, effort Effort, tolerated 
 }
 
 func (s *Store) copyLive(files []fileInfo, spans *spanSet) error {
-	w := fileWriter{store: s}
+	w := fileWriter{store: s, dir: s.dir}
+	if spans.within(files[0].First, files[len(files)-1].Last).storedSize() < int64(s.segmentSize) {
+		w.dir = reservedDir{s.dir, s} // it borrows little, and pays that back
+	}
 	var buffer []byte
 	copyFile := func(f *fileInfo) error {
 		extents, err := s.extents(f, f.Last)

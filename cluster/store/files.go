@@ -7,7 +7,9 @@ import (
 	"os"
 	"slices"
 	"sort"
+	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/sluicemq/sluice/cluster/disk"
 	"github.com/sluicemq/sluice/queue"
@@ -38,8 +40,15 @@ const (
 func dataName(serial uint64) string     { return fmt.Sprintf("%012d%s", serial, dataSuffix) }
 func snapshotName(serial uint64) string { return fmt.Sprintf("%012d%s", serial, snapshotSuffix) }
 
+// serialOf returns the serial in a file's name, or 0.
+func serialOf(name string) uint64 {
+	digits, _, _ := strings.Cut(name, ".")
+	serial, _ := strconv.ParseUint(digits, 10, 64)
+	return serial
+}
+
 func ours(name string) bool {
-	return strings.HasSuffix(name, dataSuffix) || strings.HasSuffix(name, snapshotSuffix)
+	return name == dataName(serialOf(name)) || name == snapshotName(serialOf(name))
 }
 
 // fileAt returns the place of the first file that reaches index.
@@ -72,10 +81,15 @@ func (s *Store) openListed(name string) (disk.File, error) {
 	return f, err
 }
 
+// unreadable reports whether a read failed because the bytes are not there to be had.
+func unreadable(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EIO)
+}
+
 func readFull(f disk.File, name string, into []byte, at int64) error {
 	_, err := f.ReadAt(into, at)
-	if errors.Is(err, io.EOF) {
-		return damaged("the file %s is cut short before offset %d", name, at+int64(len(into)))
+	if unreadable(err) {
+		return damaged("the file %s cannot be read up to offset %d: %v", name, at+int64(len(into)), err)
 	}
 	return err
 }
@@ -147,6 +161,7 @@ func (s *Store) readExtent(info *fileInfo, e extent, buffer *[]byte) (r record, 
 // The files count for nothing until the manifest lists them.
 type fileWriter struct {
 	store   *Store
+	dir     disk.Dir
 	done    []fileInfo
 	file    disk.File
 	serial  uint64
@@ -171,7 +186,8 @@ func (w *fileWriter) add(r *record) (err error) {
 	}
 	if w.file == nil {
 		w.serial, at = w.store.lastSerial.Add(1), 0
-		if w.file, err = w.store.dir.Open(dataName(w.serial), disk.Write); err != nil {
+		if w.file, err = w.dir.Open(dataName(w.serial), disk.Write); err != nil {
+			w.file = nil
 			return err
 		}
 	}

@@ -72,8 +72,7 @@ func (s *Store) flush() error {
 		return s.writeErr
 	}
 	began := time.Now()
-	s.writingSince.Store(&began)
-	defer s.writingSince.Store(nil)
+	defer s.flushing.begin().end()
 	// After a failed sync the kernel may have dropped the data, and a second
 	// would then succeed, so the first failure is final.
 	if s.writeErr = g.file.Write(int64(offset), pieces...); s.writeErr == nil {
@@ -91,14 +90,6 @@ func (s *Store) flush() error {
 	return s.writeErr
 }
 
-// Stalled returns how long the write under way has taken.
-func (s *Store) Stalled() time.Duration {
-	if began := s.writingSince.Load(); began != nil {
-		return time.Since(*began)
-	}
-	return 0
-}
-
 // slowSegment is how long a segment must take to fill for its successors to be zeroed.
 const slowSegment = 2 * time.Second
 
@@ -108,6 +99,7 @@ const slowSegment = 2 * time.Second
 func (s *Store) rotate(next uint64, change func(*manifest)) error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
+	defer s.rotating.begin().end()
 	old := s.active
 	sealed := fileInfo{Serial: old.serial, First: old.first, Last: s.next.Load() - 1, TableAt: int64(old.end), Extents: len(old.extents)}
 	if len(old.extents) > 0 {

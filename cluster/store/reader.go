@@ -19,6 +19,7 @@ const readAhead = 64 << 10
 func (s *Store) locate(span queue.Span, read func(*fileInfo, *openFile, extent) error) error {
 	s.filesMu.RLock()
 	defer s.filesMu.RUnlock()
+	defer s.reading.begin().end()
 	files := s.manifest.Load().Files
 	i := fileAt(files, span.Index)
 	if i == len(files) || files[i].First > span.Index {

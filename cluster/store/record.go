@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -66,13 +67,16 @@ func parseRecord(data []byte, serial uint64) (record, bool) {
 	return r, sum == checksum(r.data)
 }
 
-// readRecord reads a record from a snapshot stream, reusing buffer if it can.
-func readRecord(in io.Reader, buffer []byte) (record, error) {
+var errChecksum = errors.New("a record's checksum is wrong")
+
+// readRecord reads the next record of a file, or with serial 0 of a snapshot
+// stream. It reuses buffer if it can.
+func readRecord(in io.Reader, serial uint64, buffer []byte) (record, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(in, header[:]); err != nil {
 		return record{}, err
 	}
-	r, length, sum, ok := parseHeader(header[:], 0)
+	r, length, sum, ok := parseHeader(header[:], serial)
 	if ok {
 		r.data = slices.Grow(buffer[:0], int(length))[:length]
 		if _, err := io.ReadFull(in, r.data); err != nil {
@@ -80,7 +84,7 @@ func readRecord(in io.Reader, buffer []byte) (record, error) {
 		}
 	}
 	if !ok || sum != checksum(r.data) {
-		return r, fmt.Errorf("a record's checksum is wrong")
+		return r, errChecksum
 	}
 	return r, nil
 }

@@ -69,7 +69,7 @@ type Sink struct {
 func (s *Store) Create(version raft.SnapshotVersion, index, term uint64, configuration raft.Configuration,
 	configurationIndex uint64, _ raft.Transport,
 ) (raft.SnapshotSink, error) {
-	return &Sink{store: s, files: fileWriter{store: s}, meta: raft.SnapshotMeta{
+	return &Sink{store: s, files: fileWriter{store: s, dir: s.dir}, meta: raft.SnapshotMeta{
 		Version: version, ID: fmt.Sprintf("%d-%d", term, index), Index: index, Term: term,
 		Configuration: configuration, ConfigurationIndex: configurationIndex,
 	}}, nil
@@ -87,6 +87,7 @@ func (k *Sink) Save(index uint64, encode func(store func(blob []byte) queue.Span
 	if current := s.manifest.Load().Snapshot; index != k.meta.Index || current != nil && current.Meta.Index > index {
 		return errSuperseded
 	}
+	k.files.dir = reservedDir{s.dir, s}
 	next := queue.Ref{Index: pageSpace | k.meta.Index}
 	k.state = encode(func(blob []byte) queue.Span {
 		span := queue.Span{Ref: next, Length: uint32(len(blob))}
@@ -114,7 +115,7 @@ func (k *Sink) commit(list func([]fileInfo, *snapshotInfo) error) error {
 	s := k.store
 	old, state := s.manifest.Load().Snapshot, record{kind: stateKind, data: k.state}
 	info := &snapshotInfo{Meta: k.meta, Serial: s.lastSerial.Add(1), Size: int64(headerSize + len(k.state))}
-	err := writeFile(s.dir, snapshotName(info.Serial), state.appendHeader(nil, info.Serial), k.state)
+	err := writeFile(k.files.dir, snapshotName(info.Serial), state.appendHeader(nil, info.Serial), k.state)
 	var files []fileInfo
 	if err == nil {
 		files, err = k.files.finish()
@@ -152,7 +153,7 @@ func (k *Sink) receive(in io.Reader) error {
 	var r record
 	for {
 		var err error
-		if r, err = readRecord(in, r.data); err != nil {
+		if r, err = readRecord(in, 0, r.data); err != nil {
 			return fmt.Errorf("receive snapshot %s: %w", k.meta.ID, err)
 		}
 		if r.kind == stateKind {

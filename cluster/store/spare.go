@@ -73,7 +73,7 @@ func (s *Store) takeSpare() (uint64, error) {
 		if serial, ok := s.spares.take(); ok {
 			return serial, nil
 		}
-		if err := s.ensureSpare(false); err != nil {
+		if err := s.awaitRoom(s.segmentSize, func() error { return s.ensureSpare(false) }); err != nil {
 			return 0, err
 		}
 	}

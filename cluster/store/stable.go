@@ -84,6 +84,7 @@ func openStable(path string, fresh bool) (db *raftboltdb.BoltStore, m manifest, 
 func (s *Store) commit(change func(m *manifest) error) error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
+	defer s.committing.begin().end()
 	next := *s.manifest.Load()
 	next.Raft, next.Files = maps.Clone(next.Raft), slices.Clone(next.Files)
 	if err := change(&next); err != nil {
@@ -91,7 +92,8 @@ func (s *Store) commit(change func(m *manifest) error) error {
 	}
 	next.Generation++
 	next.LastSerial = s.lastSerial.Load()
-	if err := s.stable.Set(manifestKey, queue.AppendBlob(nil, wire.Pack(&next))); err != nil {
+	blob := queue.AppendBlob(nil, wire.Pack(&next))
+	if err := s.awaitRoom(len(blob), func() error { return s.stable.Set(manifestKey, blob) }); err != nil {
 		return s.failed(fmt.Errorf("write the stable store: %w", err))
 	}
 	s.filesMu.Lock()

@@ -36,6 +36,10 @@ type Options struct {
 	Failed func(error)
 	// Synced is told how long each write and sync of the log took.
 	Synced func(time.Duration)
+	// Full is told when the disk has run out, and the reserve is being spent.
+	Full func()
+	// Stopping ends the log's wait for room on a full disk. If it is nil, the log does not wait.
+	Stopping <-chan struct{}
 	// Install is called to take in a snapshot from the leader. It stops all use
 	// of the old state, calls replace, and then loads the new.
 	Install func(replace func() error) error
@@ -50,6 +54,7 @@ type Store struct {
 	stable      *raftboltdb.BoltStore
 	mark        mark
 	spares      spares
+	reserve     reserve
 	opened      *lru.Cache[uint64, *openFile]
 	lastSerial  atomic.Uint64
 	holds       atomic.Int64
@@ -71,16 +76,20 @@ type Store struct {
 	next, synced atomic.Uint64
 	logged       atomic.Int64
 
-	pieces       [][]byte
-	scratch      []byte
-	writeErr     error
-	writingSince atomic.Pointer[time.Time]
+	pieces   [][]byte
+	scratch  []byte
+	writeErr error
+
+	flushing, rotating, committing, reading watch
 }
 
 // Open opens a data directory, or sets up an empty one. It cuts off a write
 // that was torn before it was synced, and returns Damage for any other fault.
 func Open(options Options) (_ *Store, err error) {
 	fresh, err := checkFormat(options.Path)
+	if err == nil && fresh {
+		err = checkUnbuilt(options.Path)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +97,10 @@ func Open(options Options) (_ *Store, err error) {
 		options: options, segmentSize: cmp.Or(options.SegmentSize, DefaultSegmentSize),
 		scratch: disk.Aligned(disk.Block), closing: make(chan struct{}), active: &segment{},
 	}
-	s.options.Failed = nil // until it is open, the caller gets the error
+	s.options.Failed, s.options.Stopping = nil, nil // until it is open, the caller gets the error
+	if options.Full == nil {
+		s.options.Full = func() {}
+	}
 	if options.Synced == nil {
 		s.options.Synced = func(time.Duration) {}
 	}
@@ -104,8 +116,11 @@ func Open(options Options) (_ *Store, err error) {
 	if err := s.recover(); err != nil {
 		return nil, err
 	}
-	s.options.Failed = options.Failed
-	s.background.Go(s.syncMark)
+	s.options.Failed, s.options.Stopping = options.Failed, options.Stopping
+	s.resizeReserve(0) // to learn its size
+	s.refillReserve()
+	s.background.Go(func() { s.every(markSyncInterval, func() { _ = s.failed(s.mark.sync()) }) })
+	s.background.Go(func() { s.every(roomInterval, s.refillReserve) })
 	return s, nil
 }
 
@@ -121,7 +136,11 @@ func (s *Store) openMetadata(fresh bool) (err error) {
 		s.dir = s.options.WrapDir(s.dir)
 	}
 	var m manifest
-	if s.stable, m, err = openStable(stablePath, fresh); err != nil {
+	err = s.withReserve(0, func() (err error) { // opening it writes
+		s.stable, m, err = openStable(stablePath, fresh)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	if !fresh {
@@ -190,9 +209,10 @@ func (s *Store) recover() error {
 			err = errors.Join(err, s.dir.Remove(name))
 		}
 	}
-	if err := errors.Join(err, s.ensureSpare(true)); err != nil {
+	if err != nil {
 		return err
 	}
+	_ = s.ensureSpare(true) // if it fails, rotation tries the reserve, and says why
 	// A new segment, because whole records may lie beyond a torn one, and must
 	// never come to follow what is written next.
 	return s.rotate(s.next.Load(), nil)
@@ -270,13 +290,13 @@ func (s *Store) verify(files []fileInfo, visit func(*record) error) error {
 	return nil
 }
 
-func (s *Store) syncMark() {
-	ticker := time.NewTicker(markSyncInterval)
+func (s *Store) every(interval time.Duration, step func()) {
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			_ = s.failed(s.mark.sync())
+			step()
 		case <-s.closing:
 			return
 		}
@@ -291,8 +311,11 @@ func (s *Store) failed(err error) error {
 	return err
 }
 
-// Free returns the bytes that the disk has left.
-func (s *Store) Free() (int64, error) { return s.dir.Free() }
+// Free returns the bytes that the disk has left, less what the reserve is owed.
+func (s *Store) Free() (int64, error) {
+	free, err := s.dir.Free()
+	return max(0, free-s.reserveMissing()), err
+}
 
 // Size returns the bytes of the files that hold the log, messages and index pages.
 func (s *Store) Size() int64 {

@@ -164,7 +164,7 @@ func (b *Broker) awaitSession(ctx context.Context) (*cluster.Session, *queue.Err
 			return s, nil
 		}
 		if ctx.Err() != nil || time.Now().After(deadline) {
-			return nil, queue.ConnectionForced.Errorf("node %s is not ready: it is catching up, or cannot reach a majority of the cluster", b.node.Name())
+			return nil, queue.ConnectionForced.Errorf("node %s is not ready: %s", b.node.Name(), b.node.WhyNotReady())
 		}
 	}
 }

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	"github.com/sluicemq/sluice/fsm"
@@ -11,6 +12,8 @@ import (
 func (s *Server) clusterRoutes() {
 	s.route("GET /api/cluster", management, getCluster)
 	s.route("GET /api/cluster/verify", administrator, verifyCluster)
+	s.route("DELETE /api/cluster/nodes/{id}", administrator, removeNode)
+	s.route("POST /api/cluster/step-down", administrator, stepDown)
 }
 
 // ClusterJSON is the body of GET /api/cluster.
@@ -32,6 +35,8 @@ type NodeJSON struct {
 	DiskFree     int64  `json:"disk_free"`
 	DiskUsed     int64  `json:"disk_used"`
 	DiskLow      bool   `json:"disk_low"`
+	// Problem says why it does not serve, or what damage awaits repair.
+	Problem string `json:"problem,omitempty"`
 }
 
 // getCluster needs no majority: it is what an operator asks when there is none.
@@ -46,9 +51,23 @@ func getCluster(c *call) *queue.Error {
 		body.Nodes = append(body.Nodes, NodeJSON{
 			ID: p.Name, Address: p.Address, Voter: p.Voter, Alive: answer.Err == nil, AppliedIndex: status.AppliedIndex,
 			Term: status.Term, DiskFree: status.DiskFree, DiskUsed: status.DiskUsed, DiskLow: status.DiskLow,
+			Problem: status.Problem,
 		})
 	}
 	return respond(c, body)
+}
+
+func removeNode(c *call) *queue.Error {
+	return c.changed(c.broker.Node().Remove(c.r.Context(), c.name("id")))
+}
+
+func stepDown(c *call) *queue.Error { return c.changed(c.broker.Node().StepDown(c.r.Context())) }
+
+func (c *call) changed(err *queue.Error) *queue.Error {
+	if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
 }
 
 // VerifyJSON is the body of GET /api/cluster/verify. It is consistent only if

@@ -14,7 +14,7 @@ func (s *Server) healthRoutes() {
 		if s.broker.Node().Ready() {
 			writeJSON(w, http.StatusOK, statusJSON{"ok"})
 		} else {
-			writeError(w, http.StatusServiceUnavailable, "unavailable", "this node is not a caught-up member of a cluster that can commit")
+			writeError(w, http.StatusServiceUnavailable, "unavailable", "this node is not ready: "+s.broker.Node().WhyNotReady())
 		}
 	})
 }

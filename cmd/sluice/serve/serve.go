@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/cluster"
-	"github.com/sluicemq/sluice/cluster/store"
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/transport"
 	"github.com/sluicemq/sluice/transport/admin"
@@ -58,19 +57,11 @@ files that the same names with _FILE point to.`,
 			if adjust != nil {
 				adjust(&s.node)
 			}
-			return explain(s.run(command.Context()))
+			return s.run(command.Context())
 		},
 	}
 	s.define(command.Flags())
 	return command
-}
-
-func explain(err error) error {
-	if damage := new(store.Damage); errors.As(err, &damage) {
-		return fmt.Errorf("%w; this node has stopped, and has changed nothing. If the other nodes are a majority, "+
-			"move its data directory away and start it again: it will copy the cluster's", err)
-	}
-	return err
 }
 
 // fatal returns what ends the process when its storage cannot be trusted. Only
@@ -85,7 +76,7 @@ func fatal(log *slog.Logger) func(error) {
 				err = syscall.Exec(path, os.Args, os.Environ())
 			}
 		}
-		log.Error("stopping", "error", explain(err))
+		log.Error("stopping", "error", err)
 		os.Exit(1)
 	}
 }

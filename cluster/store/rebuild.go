@@ -1,0 +1,80 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// The steps of a rebuild, as directories within the data directory.
+const (
+	// buildingName holds a store that is not yet whole.
+	buildingName = "rebuild.new"
+	// builtName holds a whole one, and is being given the data that it replaces.
+	builtName = "rebuild.done"
+	// arrivingName is being emptied into the data directory.
+	arrivingName = "rebuild.arriving"
+	replacedName = "replaced"
+)
+
+// HasData reports whether a directory holds a node's data, in any condition.
+func HasData(path string) bool {
+	return slices.ContainsFunc(append([]string{AsideName}, dataNames...), func(name string) bool { return exists(path, name) })
+}
+
+// Rebuild has fill write a new store, which then takes the place of what a
+// locked data directory holds. That is kept, in a directory whose name starts
+// with "former-". If fill fails, nothing has changed.
+func Rebuild(path string, fill func(*Store) error) error {
+	building := filepath.Join(path, buildingName)
+	if err := errors.Join(os.RemoveAll(building), os.Mkdir(building, 0o700)); err != nil {
+		return err
+	}
+	s, err := Open(Options{Path: building})
+	if err == nil {
+		err = errors.Join(fill(s), s.Close())
+	}
+	if err != nil {
+		return errors.Join(err, os.RemoveAll(building))
+	}
+	if err := rename(path, buildingName, builtName); err != nil {
+		return err
+	}
+	return finishRebuild(path)
+}
+
+func finishRebuild(path string) error {
+	if exists(path, builtName) {
+		if replaced := filepath.Join(path, builtName, replacedName); HasData(path) {
+			if err := errors.Join(os.MkdirAll(replaced, 0o700), move(path, replaced, append([]string{AsideName}, dataNames...)...)); err != nil {
+				return err
+			}
+		}
+		if err := rename(path, builtName, arrivingName); err != nil {
+			return err
+		}
+	}
+	arriving := filepath.Join(path, arrivingName)
+	if !exists(arriving) {
+		return nil
+	}
+	if exists(arriving, replacedName) {
+		if err := rename(path, filepath.Join(arrivingName, replacedName), formerName()); err != nil {
+			return err
+		}
+	}
+	if err := move(arriving, path, dataNames...); err != nil {
+		return err
+	}
+	return os.RemoveAll(arriving)
+}
+
+// checkUnbuilt keeps a restore that was cut short from passing for a fresh node.
+func checkUnbuilt(path string) error {
+	if exists(path, buildingName) {
+		return fmt.Errorf("a restore into %s did not finish: run it again, or delete %s there", path, buildingName)
+	}
+	return nil
+}
