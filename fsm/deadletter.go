@@ -21,14 +21,14 @@ func (m *Machine) deadLetter(q *Queue, message *queue.Message, reason queue.Reas
 		Queue: q.Name, Reason: reason.String(), Exchange: string(e.head.Exchange), Seconds: m.Now / 1000,
 		OriginalExpiration: string(e.head.Properties.Get(queue.Expiration)),
 	}
-	for _, key := range e.keys {
+	notes := queue.ParseNotes(message.Notes)
+	for _, key := range e.keys[:len(e.keys)-len(notes.Blind)] {
 		death.RoutingKeys = append(death.RoutingKeys, string(key))
 	}
-	notes := queue.ParseNotes(message.Notes)
 	notes.Record(death)
 	notes.Exchange, notes.RoutingKey = options.DeadLetterExchange, death.RoutingKeys[0]
 	if options.Rekeys {
-		notes.RoutingKey, notes.Rekeyed = options.DeadLetterKey, true
+		notes.RoutingKey, notes.Rekeyed, notes.Blind = options.DeadLetterKey, true, nil
 	}
 	letter := queue.Message{Row: message.Row, Notes: notes.Encode()}
 	letter.Enqueued = m.Now
@@ -40,7 +40,8 @@ func (m *Machine) deadLetter(q *Queue, message *queue.Message, reason queue.Reas
 // reopen reads a stored message's head. The envelope is valid until the next read.
 func (m *Machine) reopen(message *queue.Message) *envelope {
 	e := &envelope{Message: *message, head: m.pager.Head(message)}
-	e.keys = e.head.CopyKeys([][]byte{e.head.RoutingKey}, "CC")
+	notes := queue.ParseNotes(message.Notes)
+	e.keys = notes.Keys(nil, &e.head)
 	return e
 }
 

@@ -193,7 +193,7 @@ func (m *Machine) accepts(t *taker, d *Delivery) bool {
 	subscribed := q == c.queue || q.exchange.options.Routing == queue.Fanout
 	if !subscribed || c.selector != nil {
 		head := m.pager.Head(&d.Message)
-		if !c.selector.Matches(&head, d.Requeues) || !subscribed && !m.bound(q.exchange, c.queue, &head) {
+		if !c.selector.Matches(&head, d.Requeues) || !subscribed && !m.bound(q.exchange, c.queue, &head, d.Notes) {
 			return false
 		}
 	}
@@ -201,10 +201,10 @@ func (m *Machine) accepts(t *taker, d *Delivery) bool {
 }
 
 // bound reports whether one of the exchange's bindings to q matches the head.
-func (m *Machine) bound(x *Exchange, q *Queue, head *queue.Head) bool {
-	e := &m.probe
+func (m *Machine) bound(x *Exchange, q *Queue, head *queue.Head, encodedNotes []byte) bool {
+	e, notes := &m.probe, queue.ParseNotes(encodedNotes)
 	e.head = *head
-	e.keys = head.CopyKeys(append(e.keys[:0], head.RoutingKey), "CC")
+	e.keys = notes.Keys(e.keys[:0], head)
 	return slices.ContainsFunc(m.routing.match(x, e.keys, &e.head), func(b *queue.Binding) bool { return b.Destination == q.Name })
 }
 

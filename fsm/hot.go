@@ -192,6 +192,12 @@ func (m *Machine) decodePublish(at address, ch *channel, ref queue.Ref, payload 
 	}
 	e.keys[0] = e.head.RoutingKey
 	e.Message = queue.Message{Row: queue.Row{Ref: ref, HeadSize: uint32(headSize), HeaderSize: uint32(len(e.head.Properties))}}
+	var notes queue.Notes
+	if len(e.keys) > 1 { // those of CC come first
+		for _, key := range e.keys[min(len(e.keys), 1+len(e.head.CopyKeys(nil, "CC"))):] {
+			notes.Blind = append(notes.Blind, string(key))
+		}
+	}
 	if flags&Chunked == 0 {
 		r.Bytes(queue.BlobOverhead)
 		e.BodySize = uint32(r.Len())
@@ -199,14 +205,14 @@ func (m *Machine) decodePublish(at address, ch *channel, ref queue.Ref, payload 
 		for _, chunk := range ch.Chunks {
 			e.BodySize += chunk.Length - queue.BlobOverhead
 		}
-		e.Chunked, e.Notes = true, (&queue.Notes{Chunks: ch.Chunks}).Encode()
-		ch.Chunks = nil
+		e.Chunked, notes.Chunks, ch.Chunks = true, ch.Chunks, nil
 	} else {
 		return false
 	}
 	if r.Err() != nil {
 		return false
 	}
+	e.Notes = notes.Encode()
 	m.publish(at, flags, vhost, e)
 	return true
 }

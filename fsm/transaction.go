@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/sluicemq/sluice/queue"
@@ -13,21 +12,17 @@ type staged struct {
 	Message    queue.Message `codec:",omitempty"`
 	Flags      PublishFlags  `codec:",omitempty"`
 	Vhost      string        `codec:",omitempty"`
-	Keys       [][]byte      `codec:",omitempty"`
 }
 
 func (ch *channel) stagePublish(flags PublishFlags, v *Vhost, e *envelope) {
-	s := staged{Message: e.Message, Flags: flags &^ Confirm, Vhost: v.Name}
-	for _, key := range e.keys[1:] {
-		s.Keys = append(s.Keys, bytes.Clone(key))
-	}
-	ch.Transaction = append(ch.Transaction, s)
+	ch.Transaction = append(ch.Transaction, staged{Message: e.Message, Flags: flags &^ Confirm, Vhost: v.Name})
 }
 
 func (m *Machine) routeStaged(s *staged) (e *envelope, targets []*Queue, routed bool, err *queue.Error) {
 	e = &m.incoming
 	e.Message, e.head = s.Message, m.pager.Head(&s.Message)
-	e.keys = append(append(e.keys[:0], e.head.RoutingKey), s.Keys...)
+	notes := queue.ParseNotes(s.Message.Notes)
+	e.keys = notes.Keys(e.keys[:0], &e.head)
 	x, err := m.publishable([]byte(s.Vhost), e.head.Exchange)
 	if err == nil {
 		targets, routed = m.route(x, e)

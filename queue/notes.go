@@ -19,8 +19,10 @@ type Notes struct {
 	Deaths []Death
 	// Exchange and RoutingKey replace the published ones once it has died.
 	Exchange, RoutingKey string
-	// Rekeyed is set once a dead-letter routing key has replaced CC's keys too.
+	// Rekeyed is set once a dead-letter routing key has replaced the keys of CC and BCC too.
 	Rekeyed bool
+	// Blind are the routing keys of the BCC header, which the head no longer has.
+	Blind []string
 }
 
 // A Death is one entry of RabbitMQ's x-death header.
@@ -34,7 +36,7 @@ type Death struct {
 
 // Encode returns the notes as a row holds them: nil if there are none.
 func (n *Notes) Encode() []byte {
-	if len(n.Chunks) == 0 && len(n.Deaths) == 0 {
+	if len(n.Chunks) == 0 && len(n.Deaths) == 0 && len(n.Blind) == 0 {
 		return nil
 	}
 	out := binary.AppendUvarint(make([]byte, 0, 128), uint64(len(n.Chunks)))
@@ -47,7 +49,8 @@ func (n *Notes) Encode() []byte {
 		out = appendUvarints(out, uint64(d.Count), uint64(d.Seconds), bit(d.First), uint64(len(d.RoutingKeys)))
 		out = appendShorts(out, d.RoutingKeys...)
 	}
-	return appendUvarints(appendShorts(out, n.Exchange, n.RoutingKey), bit(n.Rekeyed))
+	out = appendUvarints(appendShorts(out, n.Exchange, n.RoutingKey), bit(n.Rekeyed))
+	return appendShorts(out, n.Blind...)
 }
 
 // ParseNotes reads what Encode wrote.
@@ -71,7 +74,22 @@ func ParseNotes(data []byte) (n Notes) {
 		n.Deaths = append(n.Deaths, d)
 	}
 	n.Exchange, n.RoutingKey, n.Rekeyed = string(r.Short()), string(r.Short()), r.Uvarint() == 1
+	for r.Len() > 0 {
+		n.Blind = append(n.Blind, string(r.Short()))
+	}
 	return n
+}
+
+// Keys appends the keys under which a stored message with this head is routed.
+func (n *Notes) Keys(keys [][]byte, h *Head) [][]byte {
+	if keys = append(keys, h.RoutingKey); n.Rekeyed {
+		return keys
+	}
+	keys = h.CopyKeys(keys, "CC")
+	for _, key := range n.Blind {
+		keys = append(keys, []byte(key))
+	}
+	return keys
 }
 
 func appendUvarints(dst []byte, values ...uint64) []byte {
@@ -130,9 +148,6 @@ func (n *Notes) Annotate(h *Head) {
 	headers := h.Properties.Headers().Without("x-death",
 		"x-first-death-queue", "x-first-death-reason", "x-first-death-exchange",
 		"x-last-death-queue", "x-last-death-reason", "x-last-death-exchange")
-	if n.Rekeyed {
-		headers = headers.Without("CC")
-	}
 	var entries []field.Value
 	for _, d := range n.Deaths {
 		entries = append(entries, field.Nested(d.table()))
