@@ -38,7 +38,9 @@ const (
 	// ByCommand is the channel's oldest unanswered Command.
 	ByCommand
 	ByPublish
+	// BySettlement is an acknowledgement, and ByRejection any other settlement.
 	BySettlement
+	ByRejection
 )
 
 // An Effect is something that the node which holds a channel must tell it.

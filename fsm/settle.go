@@ -10,7 +10,11 @@ func (m *Machine) applySettlement(ch *channel, s Settlement) {
 		if s.First != 0 && tag > s.First && !s.Transactional {
 			m.settle(ch, Settlement{First: s.First, Last: tag - 1, Outcome: s.Outcome})
 		}
-		m.fail(ch.address, queue.PreconditionFailed.Errorf("unknown delivery tag %d", tag), BySettlement)
+		cause := BySettlement
+		if s.Outcome != Ack {
+			cause = ByRejection
+		}
+		m.fail(ch.address, queue.PreconditionFailed.Errorf("unknown delivery tag %d", tag), cause)
 		return
 	}
 	if s.Transactional {

@@ -15,6 +15,8 @@ type channel struct {
 	// failing is set once we have decided to close the channel. Its frames are
 	// then discarded until the client's close-ok.
 	failing atomic.Bool
+	// rejectedBy is whichever of basic.reject and basic.nack came last. The log does not tell them apart.
+	rejectedBy atomic.Uint32
 
 	// These belong to the goroutine that reads.
 	lastQueue     string
@@ -190,5 +192,7 @@ func (ch *channel) modeMethod(m method, a *arguments) (err *queue.Error) {
 
 // Failed implements broker.Handler.
 func (ch *channel) Failed(err *queue.Error, cause fsm.Cause) {
-	ch.sendClose(err, map[fsm.Cause]method{fsm.ByPublish: basicPublish, fsm.BySettlement: basicAck}[cause])
+	ch.sendClose(err, map[fsm.Cause]method{
+		fsm.ByPublish: basicPublish, fsm.BySettlement: basicAck, fsm.ByRejection: method(ch.rejectedBy.Load()),
+	}[cause])
 }

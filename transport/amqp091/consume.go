@@ -69,6 +69,7 @@ func (ch *channel) settle(m method, a *arguments) *queue.Error {
 		multiple, requeue = false, multiple
 	}
 	if m != basicAck {
+		ch.rejectedBy.Store(uint32(m))
 		if outcome = fsm.Reject; requeue {
 			outcome = fsm.Requeue
 		}
