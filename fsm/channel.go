@@ -37,6 +37,8 @@ type channelState struct {
 	// Chunks are the parts of a large body whose publish is still to come.
 	Chunks      []queue.Span `codec:",omitempty"`
 	Transaction []staged     `codec:",omitempty"`
+	// StagedUpTo is the highest tag of the transaction's multiple settlements.
+	StagedUpTo uint64 `codec:",omitempty"`
 }
 
 // A hold is one unacked message.
@@ -51,6 +53,8 @@ type holdState struct {
 	Tag, Position, Group uint64
 	Deadline             int64
 	BodySize, HeaderSize uint32
+	// Staged is set if the open transaction settles it by its own tag.
+	Staged bool
 }
 
 func (h *holdState) size() queue.Size {
@@ -121,7 +125,7 @@ func (m *Machine) release(ch *channel) {
 	}
 	m.settle(ch, Settlement{Last: ch.LastTag, Outcome: Requeue})
 	m.setChannelDeadline(ch, 0)
-	ch.Chunks, ch.Transaction = nil, nil
+	ch.Chunks, ch.Transaction, ch.StagedUpTo = nil, nil, 0
 }
 
 // fail closes a channel by the broker's decision. It stays as a marker, so
@@ -178,12 +182,22 @@ func (s *SetPrefetch) apply(c *call) *queue.Error {
 	return nil
 }
 
-// Recover requeues all the channel's unacked messages.
+// Recover requeues the channel's unacked messages, but for those that its
+// transaction settles: a commit must not go through without them.
 type Recover struct{}
 
 func (*Recover) apply(c *call) *queue.Error {
-	if ch := c.existing(); ch != nil {
-		c.settle(ch, Settlement{Last: ch.LastTag, Outcome: Requeue})
+	ch := c.existing()
+	if ch == nil {
+		return nil
 	}
+	first := ch.StagedUpTo + 1
+	for _, h := range slices.Clone(ch.holds) {
+		if h.Staged && h.Tag >= first {
+			c.settle(ch, Settlement{First: first, Last: h.Tag - 1, Outcome: Requeue})
+			first = h.Tag + 1
+		}
+	}
+	c.settle(ch, Settlement{First: first, Last: ch.LastTag, Outcome: Requeue})
 	return nil
 }

@@ -85,6 +85,8 @@ func (r *Consume) apply(c *call) *queue.Error {
 	case r.Browse != nil:
 	case filter != nil && q.options.GroupHeader != "":
 		return queue.PreconditionFailed.Errorf("invalid arg 'x-filter-jms-selector' for a consumer of %s: it would break the order that x-group-header keeps", q)
+	case r.Exclusive && q.options.SingleActiveConsumer:
+		return queue.AccessRefused.Errorf("%s has x-single-active-consumer, so it takes no exclusive consumer", q)
 	case len(q.consumers) > 0 && (r.Exclusive || q.consumers[0].Exclusive):
 		return queue.AccessRefused.Errorf("%s in exclusive use", q)
 	}

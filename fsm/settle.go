@@ -18,7 +18,7 @@ func (m *Machine) applySettlement(ch *channel, s Settlement) {
 		return
 	}
 	if s.Transactional {
-		ch.Transaction = append(ch.Transaction, staged{Settlement: &Settlement{First: s.First, Last: s.Last, Outcome: s.Outcome}})
+		ch.stageSettlement(s)
 		return
 	}
 	m.settle(ch, s)
@@ -33,7 +33,8 @@ func (ch *channel) unknownTag(s Settlement) (tag uint64, unknown bool) {
 		return 0, false
 	}
 	for i := ch.from(tag); tag <= s.Last; i, tag = i+1, tag+1 {
-		if i == len(ch.holds) || ch.holds[i].Tag != tag || ch.holds[i].queue == nil {
+		if i == len(ch.holds) || ch.holds[i].Tag != tag || ch.holds[i].queue == nil ||
+			s.Transactional && (ch.holds[i].Staged || tag <= ch.StagedUpTo) {
 			return tag, true
 		}
 	}

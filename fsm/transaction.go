@@ -18,6 +18,33 @@ func (ch *channel) stagePublish(flags PublishFlags, v *Vhost, e *envelope) {
 	ch.Transaction = append(ch.Transaction, staged{Message: e.Message, Flags: flags &^ Confirm, Vhost: v.Name})
 }
 
+func (ch *channel) stageSettlement(s Settlement) {
+	ch.Transaction = append(ch.Transaction, staged{Settlement: &Settlement{First: s.First, Last: s.Last, Outcome: s.Outcome}})
+	if s.First == 0 {
+		ch.StagedUpTo = max(ch.StagedUpTo, s.Last)
+	} else {
+		ch.markStaged(&s, true)
+	}
+}
+
+func (ch *channel) markStaged(s *Settlement, staged bool) {
+	for i := ch.from(s.First); i < len(ch.holds) && ch.holds[i].Tag <= s.Last; i++ {
+		ch.holds[i].Staged = staged
+	}
+}
+
+// endTransaction returns what was staged, and leaves its tags free to be settled.
+func (ch *channel) endTransaction() []staged {
+	transaction := ch.Transaction
+	ch.Transaction, ch.StagedUpTo = nil, 0
+	for _, s := range transaction {
+		if s.Settlement != nil && s.Settlement.First != 0 {
+			ch.markStaged(s.Settlement, false)
+		}
+	}
+	return transaction
+}
+
 func (m *Machine) routeStaged(s *staged) (e *envelope, targets []*Queue, routed bool, err *queue.Error) {
 	e = &m.incoming
 	e.Message, e.head = s.Message, m.pager.Head(&s.Message)
@@ -42,8 +69,7 @@ func (r *Commit) apply(c *call) *queue.Error {
 	if ch == nil {
 		return nil
 	}
-	transaction := ch.Transaction
-	ch.Transaction = nil
+	transaction := ch.endTransaction()
 	if err := c.fits(ch, transaction, r.IfRouted); err != nil {
 		return err
 	}
@@ -136,7 +162,7 @@ type Rollback struct{}
 
 func (*Rollback) apply(c *call) *queue.Error {
 	if ch := c.existing(); ch != nil {
-		ch.Transaction = nil
+		ch.endTransaction()
 	}
 	return nil
 }

@@ -90,9 +90,8 @@ func (c *Connection) newChannel(handler Handler, strict bool) *Channel {
 // it. Otherwise done gets the reply, unless the channel was already closed.
 // Do may complete the command: it names a queue that has no name.
 func (ch *Channel) Do(command fsm.Command, done func(*fsm.Reply)) *queue.Error {
-	if declare, ok := command.(*fsm.DeclareQueue); ok && declare.Name == DirectReplyTo {
-		ch.After(func() { done(&fsm.Reply{Consumers: 1}) })
-		return nil
+	if declare, ok := command.(*fsm.DeclareQueue); ok && (declare.Name == DirectReplyTo || IsReplyQueue(declare.Name)) {
+		return ch.probeReplyQueue(declare.Name, done)
 	}
 	if err := ch.conn.prepare(command); err != nil {
 		return err

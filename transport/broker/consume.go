@@ -115,6 +115,18 @@ func (ch *Channel) declareReplyQueue(wanted *fsm.Consume) *queue.Error {
 	return ch.send(&fsm.DeclareQueue{Definition: definition}, request{done: func(*fsm.Reply) {}})
 }
 
+// probeReplyQueue answers the declaration by which a server asks whether its
+// caller still waits. This node knows of the queue, since the request came after it in the log.
+func (ch *Channel) probeReplyQueue(name string, done func(*fsm.Reply)) (err *queue.Error) {
+	if name != DirectReplyTo {
+		ch.conn.broker.node.View(func(m *fsm.Machine, _ int64) { _, err = m.Queue(ch.conn.Vhost(), name) })
+	}
+	if err == nil {
+		ch.After(func() { done(&fsm.Reply{Consumers: 1}) })
+	}
+	return err
+}
+
 func (ch *Channel) consumer(tag string) *Consumer {
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
