@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/queue/selector"
 )
 
 type bindingSet map[*queue.Binding]struct{}
@@ -86,7 +87,18 @@ func (c *call) checkBinding(b *queue.Binding) (*Vhost, *queue.Error) {
 	case source.Consumable() && (q == nil || q.exchange != nil):
 		return nil, queue.PreconditionFailed.Errorf("%s is a consumable topic, so only its subscribers' queues can be bound to it", source)
 	}
+	if _, err := bindingSelector(b); err != nil {
+		return nil, queue.PreconditionFailed.Errorf("invalid arg '%s' for a binding of %s: %v", SelectorKey, source, err)
+	}
 	return v, source.router.Check(b)
+}
+
+// SelectorKey is the argument by which a binding takes only the messages that a selector matches.
+const SelectorKey = "x-filter-jms-selector"
+
+func bindingSelector(b *queue.Binding) (*selector.Selector, error) {
+	text, _ := b.Arguments.Get(SelectorKey).Text()
+	return selector.Parse(text)
 }
 
 func (v *Vhost) addBinding(b *queue.Binding) {
@@ -94,6 +106,12 @@ func (v *Vhost) addBinding(b *queue.Binding) {
 	v.bindings[keyOf(b)] = append(v.bindings[keyOf(b)], b)
 	source.outbound.add(b)
 	source.router.Add(b)
+	if filter, _ := bindingSelector(b); filter != nil { // it was checked by Bind
+		if source.selectors == nil {
+			source.selectors = map[*queue.Binding]*selector.Selector{}
+		}
+		source.selectors[b] = filter
+	}
 	v.inbound(b).add(b)
 	if q := v.queues[b.Destination]; source.Consumable() && !slices.Contains(q.topics, source) {
 		q.topics = append(q.topics, source)
@@ -134,6 +152,7 @@ func (m *Machine) unbind(v *Vhost, b *queue.Binding) {
 		delete(v.bindings, key)
 	}
 	delete(source.outbound, b)
+	delete(source.selectors, b)
 	delete(*v.inbound(b), b)
 	source.router.Remove(b)
 	m.subscriptionChanged(v, b)

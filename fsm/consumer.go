@@ -29,7 +29,10 @@ type Consume struct {
 	Browse    *Browse `codec:",omitempty"`
 	// Timeout overrides the queue's x-consumer-timeout.
 	Timeout int64 `codec:",omitempty"`
-	Credit  Credit
+	// Steal fails the channels of the queue's other consumers: this one is
+	// their client, which has come back before they were known to be gone.
+	Steal  bool `codec:",omitempty"`
+	Credit Credit
 }
 
 // ConsumerState is a consumer as a snapshot holds it.
@@ -101,6 +104,9 @@ func (r *Consume) apply(c *call) *queue.Error {
 		for _, x := range q.topics {
 			c.addTaker(consumer, x.topic)
 		}
+	}
+	for r.Steal && len(q.consumers) > 0 && q.consumers[0].channel != consumer.channel {
+		c.fail(q.consumers[0].channel.address, queue.ResourceLocked.Errorf("another link has taken over %s", q), ByBroker)
 	}
 	c.useChanged(q)
 	c.credited(consumer)

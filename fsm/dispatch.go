@@ -181,6 +181,9 @@ func (m *Machine) next(t *taker, d *Delivery) bool {
 func (q *Queue) look(position uint64, d *Delivery) {
 	q.Get(position, &d.Message)
 	d.Position, d.Requeues, d.State = position, q.Deliveries(position), queue.Ready
+	if d.Releases = 0; d.Requeues > 0 {
+		d.Releases = q.Releases(position)
+	}
 }
 
 // expired spares a message whose TTL of 0 began with the current command.
@@ -190,7 +193,7 @@ func (q *Queue) expired(d *Delivery, now int64) bool {
 
 func (m *Machine) accepts(t *taker, d *Delivery) bool {
 	c, q := t.consumer, t.queue
-	subscribed := q == c.queue || q.exchange.options.Routing == queue.Fanout
+	subscribed := q == c.queue || q.exchange.options.Routing == queue.Fanout && len(q.exchange.selectors) == 0
 	if !subscribed || c.selector != nil {
 		head := m.pager.Head(&d.Message)
 		if !c.selector.Matches(&head, d.Requeues) || !subscribed && !m.bound(q.exchange, c.queue, &head, d.Notes) {

@@ -73,9 +73,10 @@ type Delivery struct {
 	Tag uint64
 	// Start and End are the queue's counters. They are set for a browser.
 	Start, End uint64
-	// Requeues is how many times it has returned to this queue.
-	Requeues uint32
-	State    queue.State
+	// Requeues is how many times it has returned to this queue, and Releases is
+	// how many of those were by Release.
+	Requeues, Releases uint32
+	State              queue.State
 }
 
 // A Reply is a command's answer. Each command says which fields it sets.

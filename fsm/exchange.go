@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/field"
+	"github.com/sluicemq/sluice/queue/selector"
 	"github.com/sluicemq/sluice/queue/wire"
 )
 
@@ -33,6 +34,7 @@ type Exchange struct {
 	router            queue.Router
 	topic             *Queue // its backlog or history, if it has one
 	outbound, inbound bindingSet
+	selectors         map[*queue.Binding]*selector.Selector // of the outbound bindings that have one
 	reachedAt         uint64
 }
 
@@ -40,6 +42,9 @@ func (x *Exchange) String() string { return x.vhost.describe("exchange", x.Name)
 
 // Topic returns the exchange's backlog or history queue, or nil.
 func (x *Exchange) Topic() *Queue { return x.topic }
+
+// Routing returns the type that the exchange routes as.
+func (x *Exchange) Routing() string { return x.options.Routing }
 
 // Consumable reports whether each message goes to one subscriber.
 func (x *Exchange) Consumable() bool { return x.options.Distributor.KeepsBacklog() }

@@ -85,7 +85,12 @@ const (
 	Requeue
 	// Reject dead-letters the message, or drops it.
 	Reject
+	// Release requeues a message that its holder did not try to process. That
+	// costs it no backoff, and does not count against a delivery limit.
+	Release
 )
+
+func (o Outcome) requeues() bool { return o == Requeue || o == Release }
 
 // A Settlement settles the tags from First to Last, each of which must be
 // held. With First 0 it settles whichever are held up to Last, which must be
@@ -94,6 +99,9 @@ type Settlement struct {
 	First, Last   uint64
 	Outcome       Outcome
 	Transactional bool `codec:",omitempty"`
+	// Holder names the channel whose tags these are, if a transaction settles
+	// another's. They must still be held at its commit.
+	Holder uint64 `codec:",omitempty"`
 }
 
 func appendNumbers(dst []byte, code op, channel uint64, numbers ...uint64) []byte {
@@ -114,6 +122,9 @@ func flag(set bool) uint64 {
 
 // Append appends the command to a batch.
 func (s *Settlement) Append(dst []byte, channel uint64) []byte {
+	if s.Holder != 0 {
+		return appendNumbers(dst, opSettle, channel, s.First, s.Last, uint64(s.Outcome), 1, s.Holder)
+	}
 	return appendNumbers(dst, opSettle, channel, s.First, s.Last, uint64(s.Outcome), flag(s.Transactional))
 }
 
@@ -157,7 +168,7 @@ func (m *Machine) applyHot(code op, at address, ref queue.Ref, payload []byte) {
 			ch.Chunks = append(ch.Chunks, queue.Span{Ref: ref, Length: uint32(len(payload))})
 		}
 	case opSettle:
-		m.applySettlement(at.open(), Settlement{r.Uvarint(), r.Uvarint(), Outcome(r.Uvarint()), r.Uvarint() == 1})
+		m.applySettlement(at.open(), Settlement{r.Uvarint(), r.Uvarint(), Outcome(r.Uvarint()), r.Uvarint() == 1, r.Uvarint()})
 	case opCredit:
 		if ch == nil {
 			return

@@ -154,7 +154,7 @@ func (w *world) publish(batch []byte, channel uint64) []byte {
 }
 
 func (w *world) settle(batch []byte, epoch, channel uint64) []byte {
-	s := Settlement{Outcome: pick(w, Ack, Ack, Requeue, Reject), Transactional: w.rarely()}
+	s := Settlement{Outcome: pick(w, Ack, Ack, Requeue, Reject, Release), Transactional: w.rarely()}
 	if e := w.steady.epochs[epoch]; e != nil && e.channels[channel] != nil && !w.rarely() {
 		if holds := e.channels[channel].image().Holds; len(holds) > 0 {
 			s.First = holds[w.upTo(len(holds)-1)].State.Tag

@@ -94,6 +94,9 @@ func (r *routing) match(x *Exchange, keys [][]byte, head *queue.Head) []*queue.B
 	for _, key := range keys {
 		r.found = x.router.Match(r.found, key, head)
 	}
+	if len(x.selectors) > 0 {
+		r.found = slices.DeleteFunc(r.found, func(b *queue.Binding) bool { return !x.selectors[b].Matches(head, 0) })
+	}
 	return r.found
 }
 

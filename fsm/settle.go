@@ -3,6 +3,11 @@ package fsm
 import "github.com/sluicemq/sluice/queue"
 
 func (m *Machine) applySettlement(ch *channel, s Settlement) {
+	if s.Holder != 0 {
+		staging := s // so that only a staged settlement is allocated
+		ch.Transaction = append(ch.Transaction, staged{Settlement: &staging})
+		return
+	}
 	if s.First == 0 && s.Last == 0 {
 		s.Last = ch.LastTag
 	} else if tag, unknown := ch.unknownTag(s); unknown {
@@ -88,8 +93,11 @@ func (m *Machine) conclude(h *hold, outcome Outcome) {
 	}
 	var message queue.Message
 	q.Get(h.Position, &message)
-	requeues, options := q.Deliveries(h.Position), q.options
+	requeues, options := q.Deliveries(h.Position)-q.Releases(h.Position), q.options
 	switch {
+	case outcome == Release:
+		q.Release(h.Position, &message.Row)
+		m.offerAgain(h, &message)
 	case outcome != Requeue:
 		m.discardHeld(q, h.Position, &message, queue.Rejected)
 	case options.DeliveryLimit != queue.None && int64(requeues) >= options.DeliveryLimit:
@@ -98,15 +106,21 @@ func (m *Machine) conclude(h *hold, outcome Outcome) {
 		q.Requeue(h.Position, &message.Row, queue.After(m.Now+1, options.Backoff.Delay(requeues)))
 	default:
 		q.Requeue(h.Position, &message.Row, 0)
-		m.readyAgain(q, h.Position)
-		if h.consumer != nil {
-			q.yield(h.consumer)
-		}
-		if q.Name == WaitingQueue {
-			m.awaitAgain(h.Position, &message)
-		}
+		m.offerAgain(h, &message)
 	}
 	m.touch(q)
+}
+
+// offerAgain lets everyone see a held message that has become ready.
+func (m *Machine) offerAgain(h *hold, message *queue.Message) {
+	q := h.queue
+	m.readyAgain(q, h.Position)
+	if h.consumer != nil {
+		q.yield(h.consumer)
+	}
+	if q.Name == WaitingQueue {
+		m.awaitAgain(h.Position, message)
+	}
 }
 
 // remove takes an unacked message out of the queue for good.

@@ -60,7 +60,7 @@ func (m *Machine) routeStaged(s *staged) (e *envelope, targets []*Queue, routed 
 // Commit applies the channel's staged publishes and settlements, all or none.
 // After a refusal they are gone, as after Rollback.
 type Commit struct {
-	// IfRouted refuses a transaction with a publish that no queue would take.
+	// IfRouted refuses a transaction with a mandatory publish that no queue would take.
 	IfRouted bool `codec:",omitempty"`
 }
 
@@ -70,6 +70,9 @@ func (r *Commit) apply(c *call) *queue.Error {
 		return nil
 	}
 	transaction := ch.endTransaction()
+	if err := ch.stillHeld(transaction); err != nil {
+		return err
+	}
 	if err := c.fits(ch, transaction, r.IfRouted); err != nil {
 		return err
 	}
@@ -82,7 +85,34 @@ func (r *Commit) apply(c *call) *queue.Error {
 	// Last, so that a dead letter cannot take room that the publishes were counted into.
 	for _, s := range transaction {
 		if s.Settlement != nil {
-			c.settle(ch, *s.Settlement)
+			c.settle(ch.holder(s.Settlement), *s.Settlement)
+		}
+	}
+	return nil
+}
+
+// holder returns the channel whose tags a staged settlement names, or nil if it has closed.
+func (ch *channel) holder(s *Settlement) *channel {
+	if s.Holder == 0 {
+		return ch
+	}
+	return ch.epoch.channels[s.Holder]
+}
+
+var errNotHeld = queue.PreconditionFailed.Errorf("a message that the transaction settles has already returned to its queue")
+
+// stillHeld checks the settlements of other channels' tags. Those channels may
+// have failed, which the transaction's own has not.
+func (ch *channel) stillHeld(transaction []staged) *queue.Error {
+	for i := range transaction {
+		if s := transaction[i].Settlement; s != nil && s.Holder != 0 {
+			holder := ch.holder(s)
+			if holder == nil {
+				return errNotHeld
+			}
+			if _, unknown := holder.unknownTag(*s); unknown {
+				return errNotHeld
+			}
 		}
 	}
 	return nil
@@ -103,7 +133,7 @@ func (m *Machine) fits(ch *channel, transaction []staged, ifRouted bool) *queue.
 		e, targets, routed, err := m.routeStaged(&transaction[i])
 		if err != nil {
 			return err
-		} else if ifRouted && !routed {
+		} else if ifRouted && !routed && transaction[i].Flags&Mandatory != 0 {
 			return errNoRoute
 		}
 		for _, q := range targets {
@@ -136,22 +166,27 @@ func (m *Machine) fits(ch *channel, transaction []staged, ifRouted bool) *queue.
 
 // deductSettled credits the room that the transaction's settlements free under Qpid's limits.
 func (ch *channel) deductSettled(transaction []staged, growth map[*Queue]queue.Size) {
-	settled := map[uint64]bool{}
-	swept := uint64(0) // every tag below it has been looked at
+	settled := map[*hold]bool{}
+	swept := uint64(0) // every tag of its own below it has been looked at
 	for _, s := range transaction {
 		if s.Settlement == nil {
 			continue
 		}
-		for _, h := range ch.holds[ch.from(max(swept, s.Settlement.First)):] {
+		holder, first := ch.holder(s.Settlement), s.Settlement.First
+		if holder == ch {
+			first = max(swept, first)
+		}
+		for i := holder.from(first); i < len(holder.holds); i++ {
+			h := &holder.holds[i]
 			if h.Tag > s.Settlement.Last {
 				break
 			}
-			if h.queue != nil && !h.queue.gone && !settled[h.Tag] && s.Settlement.Outcome != Requeue && h.queue.options.Limit.Qpid {
+			if h.queue != nil && !h.queue.gone && !settled[h] && !s.Settlement.Outcome.requeues() && h.queue.options.Limit.Qpid {
 				growth[h.queue] = growth[h.queue].Minus(h.size())
 			}
-			settled[h.Tag] = true
+			settled[h] = true
 		}
-		if s.Settlement.First == 0 {
+		if s.Settlement.First == 0 && holder == ch {
 			swept = max(swept, s.Settlement.Last)
 		}
 	}

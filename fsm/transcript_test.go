@@ -185,7 +185,7 @@ func (s *script) report(c *client, e *Effect) {
 	}
 }
 
-var outcomes = map[string]Outcome{"ack": Ack, "requeue": Requeue, "reject": Reject}
+var outcomes = map[string]Outcome{"ack": Ack, "requeue": Requeue, "reject": Reject, "release": Release}
 
 func (s *script) run(l line) {
 	c, name := s.client(l), ""
@@ -198,6 +198,9 @@ func (s *script) run(l line) {
 	case "exchange":
 		s.do(c, &DeclareExchange{ExchangeDefinition: ExchangeDefinition{Name: name, Type: l.words[1], Arguments: l.arguments}})
 	case "bind":
+		if filter := l.options["where"]; filter != "" {
+			l.arguments = l.arguments.Append(SelectorKey, field.String(filter))
+		}
 		s.do(c, &Bind{queue.Binding{Source: name, Destination: l.words[1], Key: l.options["key"], Arguments: l.arguments}})
 	case "delete":
 		s.do(c, &DeleteQueue{Name: name})
@@ -209,7 +212,7 @@ func (s *script) run(l line) {
 		s.publish(c, l)
 	case "consume", "browse":
 		consume := &Consume{
-			ID: c.id, Queue: name, Prefetch: int(l.number("prefetch")), Priority: l.number("priority"), Selector: l.options["where"],
+			ID: c.id, Queue: name, Prefetch: int(l.number("prefetch")), Priority: l.number("priority"), Selector: l.options["where"], Steal: l.is("steal"),
 			Credit: Credit{Messages: NoLimit, Bytes: NoLimit, Link: NoLimit},
 		}
 		if l.verb == "browse" {
@@ -220,8 +223,11 @@ func (s *script) run(l line) {
 		s.do(c, &Take{Queue: name, Bounds: Bounds{cmp.Or(l.number("most"), 1), -1}, Lease: l.number("lease")})
 	case "ack-lease":
 		s.do(c, &SettleLease{Queue: name, Receipts: []Receipt{{Lease: s.lease, Tag: uint64(l.number("tag"))}}})
-	case "ack", "requeue", "reject":
-		settlement := Settlement{c.tags[name], c.tags[name], outcomes[l.verb], c.transactional}
+	case "ack", "requeue", "reject", "release":
+		settlement := Settlement{c.tags[name], c.tags[name], outcomes[l.verb], c.transactional, 0}
+		if holder := s.clients[l.options["for"]]; holder != nil {
+			settlement.First, settlement.Last, settlement.Holder = holder.tags[name], holder.tags[name], holder.id
+		}
 		s.send(c, settlement.Append(nil, c.id))
 	case "begin":
 		c.transactional = true

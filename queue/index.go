@@ -56,12 +56,14 @@ type Totals struct {
 // Delayed returns the size of the messages whose time has not come.
 func (t *Totals) Delayed() Size { return t.Live.Minus(t.Ready).Minus(t.Unacked) }
 
-// Retry is the overlay of a message that has been requeued more than once, or
-// that waits out a backoff.
+// Retry is the overlay of a message that has been requeued more than once, has
+// been released, or waits out a backoff.
 type Retry struct {
 	Position  uint64
 	Count     uint32
 	NotBefore int64 `codec:",omitempty"`
+	// Releases is how many of Count were no failure to process it.
+	Releases uint32 `codec:",omitempty"`
 }
 
 // An Index holds one queue's messages by position.
@@ -179,11 +181,21 @@ func (ix *Index) Remove(position uint64, size Size) {
 // Requeue returns an unacked message to its place, counting the delivery. It
 // is delayed until notBefore unless that is 0.
 func (ix *Index) Requeue(position uint64, row *Row, notBefore int64) {
-	if count := ix.Deliveries(position) + 1; count > 1 || notBefore != 0 {
+	ix.requeue(position, row, notBefore, 0)
+}
+
+// Release is Requeue for a message that its holder did not try to process.
+func (ix *Index) Release(position uint64, row *Row) { ix.requeue(position, row, 0, 1) }
+
+// Releases returns how many of the message's requeues were releases.
+func (ix *Index) Releases(position uint64) uint32 { return ix.retries[position].Releases }
+
+func (ix *Index) requeue(position uint64, row *Row, notBefore int64, releases uint32) {
+	if count := ix.Deliveries(position) + 1; count > 1 || notBefore != 0 || releases > 0 {
 		if ix.retries == nil {
 			ix.retries = map[uint64]Retry{}
 		}
-		ix.retries[position] = Retry{position, count, notBefore}
+		ix.retries[position] = Retry{position, count, notBefore, ix.Releases(position) + releases}
 	}
 	ix.redelivered.Add(position)
 	ix.Unacked = ix.Unacked.Minus(row.Size())

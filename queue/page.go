@@ -67,16 +67,26 @@ func (m *Message) ReadHead(reader BlobReader) (head Head, err error) {
 
 // ReadBody passes the body to write, in one piece or several.
 func (m *Message) ReadBody(reader BlobReader, write func([]byte)) error {
+	return m.ReadBodyPart(reader, 0, m.BodySize, write)
+}
+
+// ReadBodyPart is ReadBody for the bytes from start up to end. It reads only
+// the chunks that hold them.
+func (m *Message) ReadBodyPart(reader BlobReader, start, end uint32, write func([]byte)) error {
 	pieces := []Span{m.Body()}
 	if m.Chunked {
 		pieces = ParseNotes(m.Notes).Chunks
 	}
+	var from, to uint32
 	for _, piece := range pieces {
+		if from, to = to, to+piece.Length-BlobOverhead; to < start || from > end {
+			continue
+		}
 		data, err := reader.ReadBlob(piece)
 		if err != nil {
 			return err
 		}
-		write(data)
+		write(data[max(from, start)-from : min(to, end)-from])
 	}
 	return nil
 }

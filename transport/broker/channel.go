@@ -51,6 +51,8 @@ type Channel struct {
 	consumers map[uint64]*Consumer
 	tags      map[string]*Consumer
 	failure   *queue.Error
+	// postponed is changed only by Run, which may read it without the lock.
+	postponed []event
 
 	// muted belongs to Run. It is set when the channel may no longer be delivered to.
 	muted bool
@@ -274,8 +276,10 @@ func (ch *Channel) fail(e *event) {
 
 func (ch *Channel) handle(e *event) {
 	switch e.Kind {
-	case fsm.Delivered:
-		ch.deliver(e.consumer, &e.Delivery)
+	case fsm.Delivered, fsm.Cancelled, fsm.Drained:
+		if len(ch.postponed) > 0 || ch.tellConsumer(e) {
+			ch.postpone(e)
+		}
 	case fsm.Published:
 		ch.handler.Confirmed(e.Count)
 	case fsm.Refused:
@@ -286,10 +290,6 @@ func (ch *Channel) handle(e *event) {
 				ch.handler.Confirmed(e.Count)
 			}
 		}
-	case fsm.Cancelled:
-		ch.handler.Cancelled(e.consumer)
-	case fsm.Drained:
-		ch.handler.Drained(e.consumer, e.Count)
 	case fsm.Failed:
 		ch.handler.Failed(e.Reply.Err, e.Cause)
 	}

@@ -149,7 +149,7 @@ func (m *CommandMessage) Reply(body []byte) *queue.Error {
 		return err
 	}
 	defer func() { _ = ch.Transact(false) }() // only a strict channel refuses
-	if err := ch.Publish(m.reply, false, body); err != nil {
+	if err := ch.Publish(m.reply, true, body); err != nil {
 		return err
 	}
 	ch.Settle(0, true, fsm.Ack)

@@ -216,17 +216,19 @@ func (c *Consumer) pace() (messages, bytes uint64) {
 	return c.written.Messages + paceMessages, fsm.NoLimit
 }
 
-func (ch *Channel) deliver(consumer *Consumer, d *fsm.Delivery) {
+func (ch *Channel) deliver(consumer *Consumer, d *fsm.Delivery) (postponed bool) {
 	c := ch.conn
 	if ch.muted {
-		return
+		return false
 	}
 	m := c.Open(d)
 	if m == nil {
-		return
+		return false
 	}
 	m.Browsed = consumer.Browse != nil
-	ch.handler.Deliver(consumer, m)
+	if ch.handler.Deliver(consumer, m); m.postponed {
+		return true
+	}
 	consumer.written.Messages++
 	if consumer.Credit.Bytes != fsm.NoLimit {
 		consumer.written.Bytes += uint64(d.BodySize)
@@ -235,6 +237,7 @@ func (ch *Channel) deliver(consumer *Consumer, d *fsm.Delivery) {
 	if owed && !consumer.listed {
 		consumer.listed, c.drained = true, append(c.drained, consumer)
 	}
+	return false
 }
 
 // replenish gives credit for what the socket has taken.

@@ -12,8 +12,9 @@ type Message struct {
 	*fsm.Delivery
 	queue.Head
 	// Browsed is set if it is a browser's copy, with the queue's counters.
-	Browsed bool
-	conn    *Connection
+	Browsed   bool
+	conn      *Connection
+	postponed bool
 }
 
 // Open reads a delivery's head. If that fails it aborts the connection, and
@@ -53,7 +54,12 @@ func (m *Message) Annotated() queue.Properties {
 // WriteBody passes the body to write, in one piece or several. If it cannot be
 // read, the connection is aborted and the body is cut short.
 func (m *Message) WriteBody(write func([]byte)) *queue.Error {
-	err := unknown(m.ReadBody(m.conn.reader, write))
+	return m.WriteBodyPart(0, m.BodySize, write)
+}
+
+// WriteBodyPart is WriteBody for the bytes from start up to end.
+func (m *Message) WriteBodyPart(start, end uint32, write func([]byte)) *queue.Error {
+	err := unknown(m.ReadBodyPart(m.conn.reader, start, end, write))
 	if err != nil {
 		m.conn.Abort(err)
 	}

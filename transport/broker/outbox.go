@@ -69,6 +69,11 @@ func (c *Connection) pinned(visit func(queue.Span)) {
 			events[i].Spans(visit)
 		}
 	}
+	for _, ch := range c.channels {
+		for i := range ch.postponed {
+			ch.postponed[i].Spans(visit)
+		}
+	}
 	for _, span := range c.pins {
 		visit(span)
 	}

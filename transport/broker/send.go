@@ -49,6 +49,16 @@ func (c *Connection) sendSettlement() {
 // Settle acknowledges, requeues or rejects the delivery with a tag. With
 // multiple it settles all up to that tag, or all if the tag is 0.
 func (ch *Channel) Settle(tag uint64, multiple bool, outcome fsm.Outcome) {
+	ch.settle(0, tag, multiple, outcome)
+}
+
+// SettleFor settles, in this channel's transaction, a delivery that another
+// channel of the connection holds.
+func (ch *Channel) SettleFor(holder *Channel, tag uint64, outcome fsm.Outcome) {
+	ch.settle(holder.ID, tag, false, outcome)
+}
+
+func (ch *Channel) settle(holder, tag uint64, multiple bool, outcome fsm.Outcome) {
 	c := ch.conn
 	c.sendMu.Lock()
 	defer c.sendMu.Unlock()
@@ -56,14 +66,14 @@ func (ch *Channel) Settle(tag uint64, multiple bool, outcome fsm.Outcome) {
 		return
 	}
 	run := &c.settlement
-	if c.settling == ch && !multiple && run.First != 0 && tag == run.Last+1 && outcome == run.Outcome && run.Transactional == ch.transactional {
+	if c.settling == ch && !multiple && run.First != 0 && tag == run.Last+1 && outcome == run.Outcome && run.Transactional == ch.transactional && run.Holder == holder {
 		run.Last = tag
 		return
 	}
 	if c.settling != nil {
 		c.sendSettlement()
 	}
-	*run = fsm.Settlement{First: tag, Last: tag, Outcome: outcome, Transactional: ch.transactional}
+	*run = fsm.Settlement{First: tag, Last: tag, Outcome: outcome, Transactional: ch.transactional, Holder: holder}
 	if multiple {
 		run.First = 0
 	}
