@@ -2,24 +2,10 @@ package core
 
 import (
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"testing"
 
 	"github.com/sluicemq/sluice/jepsen/rig"
 )
-
-func diskUse(n *rig.Node) (size int64) {
-	_ = filepath.WalkDir(n.DataDir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
-		}
-		return nil
-	})
-	return size
-}
 
 func TestDiskIsGivenBackAroundOldMessages(t *testing.T) {
 	const size, rounds, each = 64 << 10, 32, 200 // 400 MiB, with an old message in every segment
@@ -39,7 +25,7 @@ func TestDiskIsGivenBackAroundOldMessages(t *testing.T) {
 	_, err := ch.QueuePurge("bulk", false)
 	ch.Must(err)
 	rig.Eventually(t, "the disk to be given back", func() error {
-		if used := diskUse(n); used > 150<<20 {
+		if used := n.DiskUse(); used > 150<<20 {
 			return fmt.Errorf("%d MiB are in use", used>>20)
 		}
 		return nil
