@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/transport"
 	"github.com/sluicemq/sluice/transport/admin"
 	"github.com/sluicemq/sluice/transport/amqp091"
+	"github.com/sluicemq/sluice/transport/amqp10"
 	"github.com/sluicemq/sluice/transport/broker"
 	"github.com/sluicemq/sluice/transport/httpapi"
 	"github.com/sluicemq/sluice/transport/metrics"
@@ -120,7 +121,9 @@ func (s *settings) run(ctx context.Context) (err error) {
 		return err
 	}
 	protocols := &transport.Protocols{
-		ByHeader:  map[transport.Header]transport.Protocol{amqp091.Header: amqp091.Protocol(b)},
+		ByHeader: map[transport.Header]transport.Protocol{
+			amqp091.Header: amqp091.Protocol(b), amqp10.SASLHeader: amqp10.Protocol(b, s.idleTimeout), amqp10.Header: amqp10.Protocol(b, s.idleTimeout),
+		},
 		Preferred: amqp091.Header, HandshakeTimeout: b.Limits.HandshakeTimeout,
 	}
 	accepting := make(chan struct{})

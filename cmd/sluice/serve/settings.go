@@ -32,6 +32,7 @@ type settings struct {
 	consoleAddress           string
 	logLevel, logFormat      string
 	adminUser, adminPassword string
+	idleTimeout              time.Duration
 	metricsQueueLimit        int
 }
 
@@ -79,6 +80,7 @@ func (s *settings) define(f *pflag.FlagSet) {
 	f.IntVar(&limits.MaxTableNesting, "max-table-nesting", 32, "deepest nesting of tables and arrays")
 	f.IntVar(&limits.MaxChannels, "max-channels", 2047, "most channels on one connection")
 	f.DurationVar(&limits.HandshakeTimeout, "handshake-timeout", 10*time.Second, "time that a client has to finish its handshake")
+	f.DurationVar(&s.idleTimeout, "idle-timeout", time.Minute, "silence after which an AMQP 1.0 connection is closed")
 	f.IntVar(&s.metricsQueueLimit, "metrics-queue-limit", 500, "most queues, deepest first, that get series of their own in /metrics")
 	f.StringVar(&s.logLevel, "log-level", "info", "`level`: debug, info, warn or error")
 	f.StringVar(&s.logFormat, "log-format", "text", "`format`: text or json")
@@ -180,6 +182,7 @@ func (s *settings) check() error {
 		between("max-transaction-size", limits.MaxTransactionSize, 1, 1<<30),
 		between("max-table-nesting", limits.MaxTableNesting, 2, 256),
 		between("max-channels", limits.MaxChannels, 1, math.MaxUint16),
+		between("idle-timeout", s.idleTimeout, time.Second, 24*time.Hour),
 		between("metrics-queue-limit", s.metricsQueueLimit, 0, 10_000),
 		between("handshake-timeout", limits.HandshakeTimeout, time.Millisecond, time.Hour),
 	)

@@ -1,0 +1,239 @@
+package amqp10
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/fsm"
+	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/transport"
+	"github.com/sluicemq/sluice/transport/amqp10/codec"
+	"github.com/sluicemq/sluice/transport/amqp10/message"
+	"github.com/sluicemq/sluice/transport/broker"
+)
+
+// A client opens with SASLHeader, and sends Header once it has logged in.
+var (
+	SASLHeader = transport.Header{'A', 'M', 'Q', 'P', 3, 1, 0, 0}
+	Header     = transport.Header{'A', 'M', 'Q', 'P', 0, 1, 0, 0}
+)
+
+// closeTimeout is how long a closing client has to take what is left.
+const closeTimeout = 3 * time.Second
+
+// errClosed ends the reading of a connection that the client has closed in good order.
+var errClosed = errors.New("closed by the client")
+
+type connection struct {
+	broker      *broker.Broker
+	conn        *broker.Connection
+	socket      net.Conn
+	idleTimeout time.Duration
+	container   string
+	// ending is set once reading has stopped.
+	ending atomic.Bool
+
+	// These belong to the goroutine that reads.
+	in       transport.Input
+	frame    frame
+	sessions map[uint16]*session
+	// control carries the commands that are no link's own.
+	control         *broker.Channel
+	transactions    map[string]*transaction
+	lastTransaction uint64
+	// gathered is the size of all the messages whose frames are still arriving.
+	gathered  int64
+	sections  message.Sections
+	converter message.Converter
+	native    []byte
+
+	// These belong to the goroutine that writes, once the handshake is over.
+	out     writer
+	encoder message.Encoder
+	// accepting lists the sessions that have acceptances to send.
+	accepting []*session
+	beatAt    int64
+}
+
+// Protocol returns the server of AMQP 1.0 connections, for both headers. It
+// closes a connection that has been silent for idleTimeout.
+func Protocol(b *broker.Broker, idleTimeout time.Duration) transport.Protocol {
+	return func(socket net.Conn, header transport.Header, deadline time.Time) {
+		c := &connection{broker: b, socket: socket, idleTimeout: idleTimeout, sessions: map[uint16]*session{}, transactions: map[string]*transaction{}}
+		c.in.Source, c.out.Socket, c.out.frameSize = socket, socket, leastFrameSize
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		err := c.handshake(ctx, header)
+		cancel()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = connectionForced.errorf("the handshake took longer than %s (handshake-timeout)", b.Limits.HandshakeTimeout)
+		}
+		if err == nil {
+			_ = socket.SetDeadline(time.Time{})
+			err = c.serve()
+		}
+		c.finish(err)
+	}
+}
+
+// serve runs the connection, and returns why it ended.
+func (c *connection) serve() error {
+	ctx := c.conn.Context()
+	defer context.AfterFunc(ctx, func() {
+		_ = c.socket.SetReadDeadline(time.Now())
+		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	})()
+	c.in.BeforeRead = func() error {
+		c.conn.Flush()
+		_ = c.socket.SetReadDeadline(time.Now().Add(c.idleTimeout))
+		return ctx.Err()
+	}
+	c.control = c.conn.Channel(0, unheard{}, false)
+	c.conn.Post(c.beat) // which also has the open sent
+	aborted := make(chan *queue.Error, 1)
+	go func() { aborted <- c.conn.Run(c) }()
+
+	err := c.read()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = resourceLimitExceeded.errorf("the client has sent nothing for %s (idle-timeout)", c.idleTimeout)
+	}
+	c.ending.Store(true)
+	_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	c.conn.Close()
+	switch reason := <-aborted; {
+	case c.out.tooSmall != nil:
+		return c.out.tooSmall
+	case reason != nil:
+		return refusal(reason)
+	}
+	return err
+}
+
+// finish says the last word, once nothing else uses the socket.
+func (c *connection) finish(reason error) {
+	_ = c.socket.SetDeadline(time.Now().Add(closeTimeout))
+	var f *fault
+	if errors.Is(reason, errClosed) || errors.As(reason, &f) {
+		c.sendAcceptances()
+		f.write(c.out.begin(0, codec.Close))
+		c.out.end()
+	}
+	if f != nil && f.condition != connectionForced {
+		c.broker.Logger.Info("closed a client's connection", "client", c.socket.RemoteAddr().String(), "reason", f.Error())
+	}
+	if c.out.Flush() == nil {
+		transport.Linger(c.socket)
+	}
+}
+
+// beat sends an empty frame if nothing else has been sent for a quarter of the client's idle time-out.
+func (c *connection) beat() {
+	conn := c.conn
+	if conn.Client.Heartbeat == 0 {
+		return
+	}
+	if c.out.Written == c.beatAt && len(c.out.Buffer) == 0 {
+		c.out.empty()
+	}
+	c.beatAt = c.out.Written + int64(len(c.out.Buffer))
+	time.AfterFunc(min(conn.Client.Heartbeat/4, time.Minute), func() { conn.Post(c.beat) })
+}
+
+// Flush implements broker.Sink.
+func (c *connection) Flush() error {
+	c.sendAcceptances()
+	if c.ending.Load() {
+		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	}
+	if err := c.out.Flush(); err != nil || c.out.tooSmall == nil {
+		return err
+	}
+	return c.out.tooSmall
+}
+
+func (c *connection) sendAcceptances() {
+	for _, s := range c.accepting {
+		s.sendAccepted()
+	}
+	clear(c.accepting)
+	c.accepting = c.accepting[:0]
+}
+
+// Blocked implements broker.Sink. AMQP 1.0 has no word for it: the sends just wait.
+func (*connection) Blocked(string) {}
+
+func (c *connection) read() error {
+	for {
+		if err := c.frame.read(&c.in, frameAMQP); err != nil {
+			return err
+		}
+		if c.frame.performative == codec.Close {
+			return errClosed
+		}
+		if err := c.handle(&c.frame); err != nil {
+			return err
+		}
+	}
+}
+
+// handle returns the faults that end the connection, and deals with the others.
+func (c *connection) handle(f *frame) *fault {
+	switch s := c.sessions[f.channel]; {
+	case f.performative == codec.Undescribed:
+		c.in.Shrink()
+		return nil
+	case f.performative < codec.Open || f.performative > codec.Close:
+		return decodeError.errorf("unknown performative %#x", uint64(f.performative))
+	case f.performative == codec.Open:
+		return illegalState.errorf("the connection is already open")
+	case s != nil:
+		return s.handle(f)
+	case f.performative != codec.Begin:
+		return illegalState.errorf("channel %d has no session", f.channel)
+	case int(f.channel) >= c.broker.Limits.MaxChannels:
+		return framingError.errorf("channel %d is above the channel-max of %d (max-channels)", f.channel, c.broker.Limits.MaxChannels-1)
+	}
+	return c.begin(f)
+}
+
+// await sends a request, and blocks until the goroutine that writes has had its
+// reply. By then that has handled the effects of all the connection's earlier requests.
+func (c *connection) await(send func(done func(*fsm.Reply)) *queue.Error) (*fsm.Reply, *fault) {
+	replies := make(chan *fsm.Reply, 1)
+	if err := send(func(reply *fsm.Reply) { replies <- reply }); err != nil {
+		return &fsm.Reply{}, refusal(err)
+	}
+	c.conn.Flush()
+	select {
+	case reply := <-replies:
+		return reply, refusal(reply.Err)
+	case <-c.conn.Context().Done():
+		return &fsm.Reply{}, connectionForced.errorf("%v", context.Cause(c.conn.Context()))
+	}
+}
+
+func (c *connection) doOn(ch *broker.Channel, command fsm.Command) (*fsm.Reply, *fault) {
+	return c.await(func(done func(*fsm.Reply)) *queue.Error { return ch.Do(command, done) })
+}
+
+// do runs commands in turn, up to the first that is refused.
+func (c *connection) do(commands ...fsm.Command) (err *fault) {
+	for i := 0; i < len(commands) && err == nil; i++ {
+		_, err = c.doOn(c.control, commands[i])
+	}
+	return err
+}
+
+// unheard is a broker.Handler to embed, for the callbacks that a channel has no cause to get.
+type unheard struct{}
+
+func (unheard) Deliver(*broker.Consumer, *broker.Message) {}
+func (unheard) Confirmed(uint64)                          {}
+func (unheard) Refused(*queue.Error)                      {}
+func (unheard) Returned(*broker.Message, *queue.Error)    {}
+func (unheard) Cancelled(*broker.Consumer)                {}
+func (unheard) Drained(*broker.Consumer, uint64)          {}
+func (unheard) Failed(*queue.Error, fsm.Cause)            {}
