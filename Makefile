@@ -2,8 +2,10 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -X main.version=$(VERSION)
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
+SEED ?= 1
+SEEDS ?= 50
 
-.PHONY: build run test lint fuzz clean
+.PHONY: build run test lint fuzz clean clients differential
 
 build: ## Write bin/sluice
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
@@ -14,6 +16,14 @@ run: build ## Run a one-node broker on loopback
 # One package at a time: the end-to-end tests run clusters of real processes.
 test: ## Run the tests
 	go test -count=1 -p 1 ./...
+
+clients: ## Install other people's clients, and run them against a cluster
+	e2e/clients/install
+	SLUICE_TEST_CLIENTS=1 SLUICE_TEST_REQUIRE_TOOLS=1 go test -count=1 ./e2e/clients
+
+differential: ## Compare SEEDS random sessions, from SEED on, with RabbitMQ's
+	e2e/differential/with-rabbitmq sh -c 'go test -count=1 -run RabbitMQ ./e2e/messaging && \
+		go test -count=1 -timeout 0 -parallel 8 ./e2e/differential -seed $(SEED) -seeds $(SEEDS)'
 
 lint: ## Run golangci-lint
 	$(GOLANGCI_LINT) run ./...
