@@ -27,6 +27,7 @@ var commands = map[op]Command{
 	40: &DeclareExchange{}, 41: &DeleteExchange{}, 42: &Bind{}, 43: &Unbind{},
 	48: &Consume{}, 49: &Cancel{}, 50: &Take{}, 51: &SettleLease{}, 52: &Move{},
 	64: &PutUser{}, 65: &DeleteUser{}, 66: &SetPermission{}, 67: &PutVhost{}, 68: &DeleteVhost{},
+	72: &PutPolicy{}, 73: &DeletePolicy{}, 74: &Import{}, 75: &NameCluster{},
 }
 
 var ops = func() map[reflect.Type]op {

@@ -83,6 +83,7 @@ func (d *Definition) matches(q *Queue) *queue.Error {
 func (m *Machine) createQueue(v *Vhost, d Definition, options *queue.Options) *Queue {
 	q := &Queue{QueueState: QueueState{Definition: d, ID: m.nextID()}, Index: queue.NewIndex(m.pager), options: options}
 	m.register(v, q)
+	q.govern(nil)
 	m.renew(q)
 	return q
 }
@@ -220,8 +221,9 @@ func (m *Machine) deleteQueue(q *Queue, deadLetterLeftovers bool) {
 	m.dropQueue(q)
 	if q.Awaited {
 		// Something must still send on the dead letters that waited for it.
-		heir := &Queue{QueueState: q.QueueState, Index: queue.NewIndex(m.pager), options: q.options}
+		heir := &Queue{QueueState: q.QueueState, Index: queue.NewIndex(m.pager), options: q.options, rule: q.rule}
 		m.register(q.vhost, heir)
+		heir.govern(nil)
 		m.touch(heir)
 	}
 }

@@ -31,6 +31,7 @@ type Exchange struct {
 	ExchangeDefinition
 	vhost             *Vhost
 	options           queue.ExchangeOptions
+	policy            string
 	router            queue.Router
 	topic             *Queue // its backlog or history, if it has one
 	outbound, inbound bindingSet
@@ -143,7 +144,9 @@ func (m *Machine) createExchange(x *Exchange) *queue.Error {
 		}
 		x.topic = m.createQueue(v, d, options)
 		x.topic.exchange = x
+		x.topic.govern(nil)
 	}
+	x.govern()
 	v.exchanges[x.Name] = x
 	return nil
 }

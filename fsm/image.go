@@ -37,6 +37,7 @@ type vhostImage struct {
 	VhostState
 	Exchanges []ExchangeDefinition
 	Bindings  []*queue.Binding
+	Policies  []Policy `codec:",omitempty"`
 }
 
 type queueImage struct {
@@ -87,7 +88,7 @@ func (m *Machine) Image() *Image {
 		head.Members = append(head.Members, *member)
 	}
 	for v := range m.Vhosts() {
-		image := vhostImage{VhostState: v.VhostState}
+		image := vhostImage{VhostState: v.VhostState, Policies: slices.Collect(v.Policies())}
 		for _, x := range v.exchanges {
 			image.Exchanges = append(image.Exchanges, x.ExchangeDefinition)
 			image.Bindings = slices.AppendSeq(image.Bindings, maps.Keys(x.outbound))

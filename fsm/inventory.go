@@ -33,3 +33,24 @@ func (v *Vhost) Bindings() iter.Seq[*queue.Binding] {
 		}
 	}
 }
+
+// Unacked returns how many messages a channel holds.
+func (m *Machine) Unacked(epoch, channel uint64) int {
+	if e := m.epochs[epoch]; e != nil && e.channels[channel] != nil {
+		return e.channels[channel].unacked
+	}
+	return 0
+}
+
+// Development reports whether every member is one for development.
+func (m *Machine) Development() bool {
+	for _, member := range m.members {
+		if !member.Development {
+			return false
+		}
+	}
+	return true
+}
+
+// Serving reports whether a member's epoch is running.
+func (m *Machine) Serving(member *Member) bool { return m.epochs[member.Epoch] != nil }

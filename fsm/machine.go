@@ -39,6 +39,8 @@ type Counters struct {
 	Rows, Released uint64
 	// Stats covers all queues, past and present.
 	Stats Stats
+	// ClusterName is empty until it is set, and StartDefinitions is the last Import.Digest.
+	ClusterName, StartDefinitions string `codec:",omitempty"`
 }
 
 // Stats counts messages.

@@ -87,7 +87,7 @@ func (b *BeginEpoch) apply(c *call) *queue.Error {
 	c.members[e.Member] = &Member{Profile: b.Profile, Epoch: e.ID, Nonce: b.Nonce, DiskLow: b.DiskLow}
 	if first := b.Administrator; first != nil && !c.Seeded {
 		if first.Permissions = nil; c.vhosts[DefaultVhost] != nil {
-			first.Permissions = []Permission{{DefaultVhost, ".*", ".*", ".*"}}
+			first.Permissions = []Permission{FullPermission(DefaultVhost)}
 		}
 		c.users[first.Name], c.Seeded = first, true
 	}

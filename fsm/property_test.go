@@ -112,6 +112,7 @@ func (w *world) command() Command {
 		func() Command {
 			return &Take{Queue: w.queueName(), Bounds: Bounds{int64(w.upTo(3)), -1}, NoAck: w.rarely(), Lease: pick[int64](w, 0, 50), NewestFirst: w.rarely()}
 		},
+		w.policyCommand,
 		func() Command { return &Commit{} },
 		func() Command { return pick[Command](w, &CloseChannel{}, &CloseConnection{}, &Recover{}, &Rollback{}) },
 		func() Command { return &Cancel{uint64(w.upTo(int(w.lastConsumer)))} },
@@ -314,6 +315,10 @@ func TestReplicasAgreeAndSnapshotsAreInvisible(t *testing.T) {
 				w.restarted.snapshot()
 			case 1:
 				w.restarted.restart()
+			case 2:
+				if n1 := w.steady.members["n1"]; n1 != nil && w.steady.Serving(n1) && w.rarely() {
+					w.tryImport(n1.Epoch)
+				}
 			}
 		}
 		// Work that the budget put off must come to an end.

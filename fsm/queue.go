@@ -63,6 +63,7 @@ type Queue struct {
 	queue.Index
 	vhost     *Vhost
 	options   *queue.Options
+	rule      *Rule
 	exchange  *Exchange // whose backlog or history it is
 	inbound   bindingSet
 	topics    []*Exchange // the consumable topics that it is bound to
@@ -85,7 +86,7 @@ func (q *Queue) String() string { return q.vhost.describe("queue", q.Name) }
 // Vhost returns the queue's virtual host.
 func (q *Queue) Vhost() *Vhost { return q.vhost }
 
-// Options returns what the queue's arguments mean.
+// Options returns what the queue's arguments and policies mean.
 func (q *Queue) Options() *queue.Options { return q.options }
 
 // Consumers returns the queue's consumers, oldest first, without its browsers.

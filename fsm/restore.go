@@ -95,7 +95,7 @@ func (m *Machine) restoreExchanges(image *vhostImage) error {
 	for _, b := range image.Bindings {
 		v.addBinding(b)
 	}
-	return nil
+	return m.restorePolicies(image)
 }
 
 func (m *Machine) restoreChannels(epochs []epochImage, consumed []*queueImage) error {

@@ -26,6 +26,26 @@ type Permission struct {
 	Configure, Write, Read string
 }
 
+// FullPermission allows everything in a vhost.
+func FullPermission(vhost string) Permission { return Permission{vhost, ".*", ".*", ".*"} }
+
+// AdministratorTag marks the users who may do anything to the cluster.
+const AdministratorTag = "administrator"
+
+// keepAdministrator refuses to let the last administrator go, unless guest can
+// stand in: nobody could then make another.
+func (m *Machine) keepAdministrator(leaving *User) *queue.Error {
+	if !slices.Contains(leaving.Tags, AdministratorTag) || m.Development() {
+		return nil
+	}
+	for _, user := range m.users {
+		if user != leaving && slices.Contains(user.Tags, AdministratorTag) {
+			return nil
+		}
+	}
+	return queue.PreconditionFailed.Errorf("user '%s' is the last administrator: make another first", leaving.Name)
+}
+
 func (u *User) findPermission(vhost string) (int, bool) {
 	return slices.BinarySearchFunc(u.Permissions, vhost, func(p Permission, vhost string) int { return cmp.Compare(p.Vhost, vhost) })
 }
@@ -50,14 +70,20 @@ func missingUser(name string) *queue.Error { return queue.NotFound.Errorf("no us
 type PutUser struct {
 	Name, PasswordHash, HashingAlgorithm string
 	Tags                                 []string
-	// KeepPassword leaves an existing user's password as it is.
-	KeepPassword bool `codec:",omitempty"`
+	// KeepPassword and KeepTags leave those of an existing user as they are.
+	KeepPassword, KeepTags bool `codec:",omitempty"`
 }
 
 func (p *PutUser) apply(c *call) *queue.Error {
 	user := &User{Name: p.Name, PasswordHash: p.PasswordHash, HashingAlgorithm: p.HashingAlgorithm, Tags: p.Tags}
 	old := c.users[p.Name]
 	if old != nil {
+		if p.KeepTags {
+			user.Tags = old.Tags
+		}
+		if err := c.keepAdministrator(old); err != nil && !slices.Contains(user.Tags, AdministratorTag) {
+			return err
+		}
 		user.Permissions = old.Permissions
 		if p.KeepPassword {
 			user.PasswordHash, user.HashingAlgorithm = old.PasswordHash, old.HashingAlgorithm
@@ -74,6 +100,9 @@ type DeleteUser struct{ Name string }
 func (d *DeleteUser) apply(c *call) *queue.Error {
 	if c.users[d.Name] == nil {
 		return missingUser(d.Name)
+	}
+	if err := c.keepAdministrator(c.users[d.Name]); err != nil {
+		return err
 	}
 	delete(c.users, d.Name)
 	c.accessChanged()

@@ -22,16 +22,19 @@ type Vhost struct {
 	queues    map[string]*Queue
 	exchanges map[string]*Exchange
 	bindings  map[bindingKey][]*queue.Binding
+	policies  []*policy
 }
 
 func (m *Machine) addVhost(state VhostState) *Vhost {
-	v := &Vhost{state, map[string]*Queue{}, map[string]*Exchange{}, map[bindingKey][]*queue.Binding{}}
+	v := &Vhost{state, map[string]*Queue{}, map[string]*Exchange{}, map[bindingKey][]*queue.Binding{}, nil}
 	m.vhosts[v.Name] = v
 	return v
 }
 
-func (v *Vhost) describe(kind, name string) string {
-	return fmt.Sprintf("%s '%s' in vhost '%s'", kind, name, v.Name)
+func (v *Vhost) describe(kind, name string) string { return describe(kind, name, v.Name) }
+
+func describe(kind, name, vhost string) string {
+	return fmt.Sprintf("%s '%s' in vhost '%s'", kind, name, vhost)
 }
 
 func missingVhost(name string) *queue.Error { return queue.NotFound.Errorf("no vhost '%s'", name) }
@@ -75,7 +78,8 @@ func (v *Vhost) Exchange(name string) (*Exchange, *queue.Error) {
 // Exchanges yields the vhost's exchanges by name.
 func (v *Vhost) Exchanges() iter.Seq[*Exchange] { return inOrder(v.exchanges) }
 
-// PutVhost creates a virtual host or changes its description. Its reply has Created.
+// PutVhost creates a virtual host, in which the caller gets every permission, or
+// changes its description. Its reply has Created.
 type PutVhost struct{ VhostState }
 
 func (p *PutVhost) apply(c *call) *queue.Error {
@@ -84,6 +88,9 @@ func (p *PutVhost) apply(c *call) *queue.Error {
 		return nil
 	}
 	c.addVhost(p.VhostState).declareStandardExchanges()
+	if c.users[c.User] != nil {
+		_ = (&SetPermission{Name: c.User, Permission: FullPermission(p.Name)}).apply(c) // both exist
+	}
 	c.reply.Created = true
 	c.accessChanged()
 	return nil

@@ -217,3 +217,6 @@ func (pg *Pager) load(p *page) {
 	pg.loaded[pg.next] = p
 	pg.next = (pg.next + 1) % cachedPages
 }
+
+// Blob returns the data of a stored blob. It is valid until the next read.
+func (p *Pager) Blob(span Span) []byte { return must(p.reader.ReadBlob(span)) }
