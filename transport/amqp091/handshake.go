@@ -26,7 +26,7 @@ func (c *connection) serverProperties() field.Table {
 		capabilities = capabilities.Append(name, field.Bool(true))
 	}
 	return field.Table{}.Append("capabilities", field.Nested(capabilities)).
-		Append("cluster_name", field.String("sluice@"+c.broker.Node().ClusterID())).
+		Append("cluster_name", field.String(c.broker.ClusterName())).
 		Append("platform", field.String(runtime.Version())).
 		Append("product", field.String("Sluice")).
 		Append("version", field.String(c.broker.Version))

@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
@@ -15,7 +17,7 @@ import (
 const Guest = "guest"
 
 // AdministratorTag marks the users who may do anything to the cluster.
-const AdministratorTag = "administrator"
+const AdministratorTag = fsm.AdministratorTag
 
 var guestUser = &fsm.User{Name: Guest, Tags: []string{AdministratorTag}}
 
@@ -25,6 +27,8 @@ type access struct {
 	version uint64
 	users   map[string]*fsm.User
 	vhosts  map[string]bool
+	// clusterName is empty until one is set.
+	clusterName string
 	// blocked says why publishers must wait, or is empty.
 	blocked string
 	// superseded is closed when it is replaced.
@@ -40,11 +44,10 @@ func (b *Broker) accessChanged(m *fsm.Machine) {
 	for v := range m.Vhosts() {
 		a.vhosts[v.Name] = true
 	}
-	a.users[Guest] = guestUser
+	if a.clusterName = m.ClusterName; m.Development() {
+		a.users[Guest] = guestUser
+	}
 	for member := range m.Members() {
-		if !member.Development {
-			delete(a.users, Guest)
-		}
 		if member.DiskLow {
 			a.blocked = fmt.Sprintf("low on disk on node %s", member.Name)
 		}
@@ -58,14 +61,26 @@ func (b *Broker) accessChanged(m *fsm.Machine) {
 // Blocked says why publishers are blocked, or is empty.
 func (b *Broker) Blocked() string { return b.access.Load().blocked }
 
+// ClusterName returns the name that people know the cluster by.
+func (b *Broker) ClusterName() string {
+	return cmp.Or(b.access.Load().clusterName, "sluice@"+b.node.ClusterID())
+}
+
 // An Identity is a user who has logged in. What it may do follows the user's
 // permissions as they change.
 type Identity struct {
 	Name   string
 	broker *Broker
+	// internal is set for the node itself, which may do what guest may.
+	internal bool
 }
 
-func (id Identity) user() *fsm.User { return id.broker.access.Load().users[id.Name] }
+func (id Identity) user() *fsm.User {
+	if id.internal {
+		return guestUser
+	}
+	return id.broker.access.Load().users[id.Name]
+}
 
 // Tags returns the user's tags.
 func (id Identity) Tags() []string {
@@ -85,7 +100,7 @@ func (id Identity) Permission(vhost string) (fsm.Permission, bool) {
 	case user == nil || !a.vhosts[vhost]:
 		return fsm.Permission{}, false
 	case user == guestUser:
-		return fsm.Permission{Vhost: vhost, Configure: ".*", Write: ".*", Read: ".*"}, true
+		return fsm.FullPermission(vhost), true
 	default:
 		return user.Permission(vhost)
 	}
@@ -115,7 +130,12 @@ func (b *Broker) LoginVerified(ctx context.Context, name string) (Identity, *que
 }
 
 func (b *Broker) login(ctx context.Context, name string, accepts func(*fsm.User) bool) (Identity, *queue.Error) {
-	id := Identity{name, b}
+	id := Identity{Name: name, broker: b}
+	for deadline := time.Now().Add(sessionWait); !b.Prepared(); time.Sleep(5 * time.Millisecond) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return id, queue.ConnectionForced.Errorf("node %s is not ready: %s", b.node.Name(), b.WhyNotReady())
+		}
+	}
 	// A node that has served before can go by what it knew then, which lets an
 	// operator look at it while it has no majority.
 	if b.access.Load().users == nil {

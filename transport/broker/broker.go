@@ -32,6 +32,10 @@ type Options struct {
 	Version            string
 	Listeners          []Listener
 	Logger             *slog.Logger
+	// CertificateExpiry is nil without TLS.
+	CertificateExpiry func() time.Time
+	// Unprepared keeps clients out until Prepare has succeeded.
+	Unprepared bool
 	// Commander answers an admin command that came as a message.
 	Commander func(*CommandMessage)
 }
@@ -45,6 +49,7 @@ type Broker struct {
 	lastID    atomic.Uint64
 	watches   watches
 	sampler   sampler
+	prepared  atomic.Bool
 
 	// These two belong to Applied.
 	session *cluster.Session

@@ -99,6 +99,7 @@ func (b *Broker) register(c *Connection) *queue.Error {
 		return err
 	}
 	b.connections[c.ID] = c
+	c.Post(c.reviewAccess) // a right may have gone since it was checked
 	b.open.Add(1)
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"hash"
+	"maps"
+	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -33,9 +35,25 @@ var rabbitHashes = map[string]func() hash.Hash{
 	"rabbit_password_hashing_md5":    md5.New,
 }
 
-// KnownHashing reports whether passwords hashed with the algorithm can be checked.
-func KnownHashing(algorithm string) bool {
-	return algorithm == HashingAlgorithm || rabbitHashes[algorithm] != nil
+// hashSize returns the size of an algorithm's hashes with their salt, or 0 if it is not known.
+func hashSize(algorithm string) int {
+	if newHash := rabbitHashes[algorithm]; newHash != nil {
+		return rabbitSaltSize + newHash().Size()
+	} else if algorithm == HashingAlgorithm {
+		return slowSaltSize + sha256.Size
+	}
+	return 0
+}
+
+// GuessHashing returns the algorithm of a hash that came without one. No two give the same size.
+func GuessHashing(passwordHash string) string {
+	stored, _ := base64.StdEncoding.DecodeString(passwordHash)
+	for _, algorithm := range append(slices.Collect(maps.Keys(rabbitHashes)), HashingAlgorithm) {
+		if hashSize(algorithm) == len(stored) {
+			return algorithm
+		}
+	}
+	return "rabbit_password_hashing_sha256"
 }
 
 func slowHash(salt []byte, password string) []byte {

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,16 @@ const (
 	Write     Right = "write"
 	Read      Right = "read"
 )
+
+func (r Right) pattern(p *fsm.Permission) string {
+	switch r {
+	case Configure:
+		return p.Configure
+	case Write:
+		return p.Write
+	}
+	return p.Read
+}
 
 // A Resource is a kind of thing that has a name in a vhost.
 type Resource string
@@ -68,17 +79,10 @@ func patternAllows(pattern, name string) bool {
 // May checks that the user has a right to a queue or an exchange.
 func (id Identity) May(vhost string, right Right, kind Resource, name string) *queue.Error {
 	permission, _ := id.Permission(vhost)
-	pattern := permission.Read
-	switch right {
-	case Configure:
-		pattern = permission.Configure
-	case Write:
-		pattern = permission.Write
-	}
 	if kind == Exchange && name == "" {
 		name = "amq.default"
 	}
-	if patternAllows(pattern, name) && (kind != Queue || id.owns(name)) {
+	if patternAllows(right.pattern(&permission), name) && (kind != Queue || id.owns(name)) {
 		return nil
 	}
 	return queue.AccessRefused.Errorf("%s access to %s '%s' in vhost '%s' refused for user '%s'", right, kind, name, vhost, id.Name)
@@ -127,6 +131,10 @@ func (id Identity) authorize(vhost string, command fsm.Command) *queue.Error {
 		return may(Read, Queue, c.Queue)
 	case *fsm.SettleLease:
 		return may(Read, Queue, c.Queue)
+	case *fsm.PutPolicy:
+		return id.mayGovern(vhost, c.Operator)
+	case *fsm.DeletePolicy:
+		return id.mayGovern(vhost, c.Operator)
 	case *fsm.Move:
 		err := cmp.Or(may(Read, Queue, c.Queue), may(Write, Exchange, ""))
 		if !c.Redrive {
@@ -138,6 +146,16 @@ func (id Identity) authorize(vhost string, command fsm.Command) *queue.Error {
 		return err
 	}
 	return id.Administer()
+}
+
+// PolicymakerTag marks the users who may set policies in the vhosts that they may use.
+const PolicymakerTag = "policymaker"
+
+func (id Identity) mayGovern(vhost string, operator bool) *queue.Error {
+	if operator || id.Administrator() || !slices.Contains(id.Tags(), PolicymakerTag) {
+		return id.Administer()
+	}
+	return id.Enter(vhost)
 }
 
 // mayDeclare lets any right see that a name exists. Arguments that send

@@ -34,6 +34,8 @@ func (c *Connection) prepare(command fsm.Command) *queue.Error {
 		err = b.CheckDefinition(command.Arguments, command.Source, command.Destination, command.Key)
 	case *fsm.Unbind:
 		err = b.CheckDefinition(command.Arguments)
+	default:
+		err = b.CheckSetting(c.Vhost(), command)
 	}
 	if err = cmp.Or(err, c.Identity.authorize(c.Vhost(), command)); err != nil {
 		return err
@@ -45,16 +47,16 @@ func (c *Connection) prepare(command fsm.Command) *queue.Error {
 }
 
 // CheckDefinition checks the arguments and names of a queue, exchange or binding.
-func (b *Broker) CheckDefinition(arguments field.Table, names ...string) *queue.Error {
+func (o *Options) CheckDefinition(arguments field.Table, names ...string) *queue.Error {
 	for _, name := range names {
 		if len(name) > wire.MaxShort || !utf8.ValidString(name) {
 			return queue.PreconditionFailed.Errorf("the name %.40q must be UTF-8 of at most %d bytes", name, wire.MaxShort)
 		}
 	}
-	if int64(len(arguments)) > b.Limits.MaxHeaderSize {
-		return queue.PreconditionFailed.Errorf("the arguments take %d bytes, and max-header-size is %d", len(arguments), b.Limits.MaxHeaderSize)
+	if int64(len(arguments)) > o.Limits.MaxHeaderSize {
+		return queue.PreconditionFailed.Errorf("the arguments take %d bytes, and max-header-size is %d", len(arguments), o.Limits.MaxHeaderSize)
 	}
-	if err := arguments.Validate(b.Limits.MaxTableNesting); err != nil {
+	if err := arguments.Validate(o.Limits.MaxTableNesting); err != nil {
 		return queue.SyntaxError.Errorf("invalid arguments: %v", err)
 	}
 	return nil

@@ -54,6 +54,8 @@ func (b *Broker) Reports(ctx context.Context) []cluster.Answer[NodeReport] {
 
 func (b *Broker) serveReports() {
 	reportService.Handle(b.node.Network(), b.report)
+	clientService.Handle(b.node.Network(), b.reportClients)
+	accessService.Handle(b.node.Network(), b.awaitAccess)
 }
 
 func (b *Broker) report(struct{}) (NodeReport, error) {

@@ -51,6 +51,10 @@ type vhostBinding struct {
 	*queue.Binding
 }
 
+func (b vhostBinding) compare(c vhostBinding) int {
+	return cmp.Or(strings.Compare(b.vhost, c.vhost), b.Compare(c.Binding))
+}
+
 func (b vhostBinding) describe() BindingJSON {
 	body := BindingJSON{b.Source, b.vhost, b.Destination, "queue", b.Key, b.Arguments, propertiesKey(b.Binding)}
 	if b.ToExchange {
@@ -96,7 +100,7 @@ func (c *call) findBindings(find bindingFinder) ([]vhostBinding, *queue.Error) {
 		}
 	}
 	bindings := slices.DeleteFunc(found.bindings, func(b vhostBinding) bool { return !b.ToExchange && !c.user.SeesQueue(b.Destination) })
-	slices.SortFunc(bindings, func(a, b vhostBinding) int { return cmp.Or(strings.Compare(a.vhost, b.vhost), a.Compare(b.Binding)) })
+	slices.SortFunc(bindings, vhostBinding.compare)
 	return bindings, nil
 }
 

@@ -2,11 +2,14 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -29,18 +32,23 @@ type call struct {
 func (c *call) login(least role) (err *queue.Error) {
 	name, password, given := c.r.BasicAuth()
 	switch {
+	case !given && c.r.TLS != nil && broker.CertifiedName(*c.r.TLS) != "":
+		c.user, err = c.broker.LoginVerified(c.r.Context(), broker.CertifiedName(*c.r.TLS))
 	case !given:
 		err = queue.AccessRefused.Errorf("this request needs a user name and a password")
 	case name == broker.Guest && !Loopback(c.r.Host):
 		// A page can reach loopback under its own name, by rebinding it in DNS.
 		err = queue.AccessRefused.Errorf("guest may log in only at a loopback address")
+	case name == broker.Guest && strings.HasSuffix(c.r.Header.Get("Sec-Fetch-Site"), "-site"):
+		// A browser sends no Origin for an image or a link, whose URL can hold a login.
+		err = queue.AccessRefused.Errorf("guest may not log in from a page of another origin")
 	default:
 		c.user, err = c.broker.Login(c.r.Context(), name, password)
 	}
 	if err != nil && err.Code == queue.AccessRefused {
 		c.w.Header().Set("WWW-Authenticate", `Basic realm="Sluice"`)
 	} else if err == nil && !least.heldBy(c.user) {
-		err = queue.AccessRefused.Errorf("user '%s' needs the tag '%s' for this request", name, roleTags[least][0])
+		err = least.refusal(c.user)
 	}
 	return err
 }
@@ -77,12 +85,18 @@ func (c *call) do(command fsm.Command) (*fsm.Reply, *queue.Error) {
 // put sends a command, and answers 201 if that created something and otherwise 204.
 func (c *call) put(command fsm.Command) *queue.Error {
 	reply, err := c.do(command)
-	if err == nil && reply.Created {
-		c.w.WriteHeader(http.StatusCreated)
-	} else if err == nil {
-		c.w.WriteHeader(http.StatusNoContent)
+	if err == nil {
+		c.answerChange(reply)
 	}
 	return err
+}
+
+func (c *call) answerChange(reply *fsm.Reply) {
+	if reply.Created {
+		c.w.WriteHeader(http.StatusCreated)
+	} else {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
 }
 
 // remove sends a command whose reply's ID is 0 if it found nothing to delete.
@@ -98,6 +112,13 @@ func (c *call) remove(command fsm.Command, kind, name string) *queue.Error {
 
 // flag reports whether a key of the query is "true".
 func (c *call) flag(key string) bool { return c.r.URL.Query().Get(key) == "true" }
+
+// condition reports whether the query has a key such as if-empty, and has not
+// turned it off. However it is spelt, it must not delete more than was meant.
+func (c *call) condition(key string) bool {
+	query := c.r.URL.Query()
+	return query.Has(key) && !strings.EqualFold(query.Get(key), "false")
+}
 
 // read runs view on the state, which is up to date unless the caller has asked
 // for consistency=local. In a vhost that the path names, the user needs a permission.
@@ -156,7 +177,21 @@ func decode[T any](c *call, limit int64, target *T) *queue.Error {
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
-	return invalidBody(json.Unmarshal(body, target))
+	return invalidBody(explainJSON(body, json.Unmarshal(body, target)))
+}
+
+// explainJSON says where text is wrong. It quotes nothing, for that may be a password.
+func explainJSON(text []byte, err error) error {
+	line := func(offset int64) int { return 1 + bytes.Count(text[:min(offset, int64(len(text)))], []byte("\n")) }
+	if syntax := new(json.SyntaxError); errors.As(err, &syntax) {
+		return fmt.Errorf("it stops being JSON on line %d, at byte %d", line(syntax.Offset), syntax.Offset)
+	}
+	if mismatch := new(json.UnmarshalTypeError); errors.As(err, &mismatch) {
+		kind, _, _ := strings.Cut(mismatch.Value, " ")
+		name := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:]
+		return fmt.Errorf("on line %d, %s cannot be a JSON %s", line(mismatch.Offset), cmp.Or(name, "the whole"), kind)
+	}
+	return err
 }
 
 func beginJSON(w http.ResponseWriter, status int) {

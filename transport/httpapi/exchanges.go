@@ -48,6 +48,7 @@ type ExchangeJSON struct {
 	AutoDelete bool        `json:"auto_delete"`
 	Internal   bool        `json:"internal"`
 	Arguments  field.Table `json:"arguments"`
+	Policy     string      `json:"policy,omitempty"`
 
 	// Consumable is set if each message goes to one subscriber.
 	Consumable bool `json:"consumable,omitempty"`
@@ -58,7 +59,7 @@ type ExchangeJSON struct {
 func describeExchange(vhost string, x *fsm.Exchange) ExchangeJSON {
 	body := ExchangeJSON{
 		Name: x.Name, Vhost: vhost, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
-		Arguments: x.Arguments, Consumable: x.Consumable(),
+		Arguments: x.Arguments, Policy: x.Policy(), Consumable: x.Consumable(),
 	}
 	if q := x.Topic(); q != nil {
 		body.Queue = q.Name
@@ -97,7 +98,7 @@ func getExchange(c *call) *queue.Error {
 }
 
 func putExchange(c *call) *queue.Error {
-	body := ExchangeSettingsJSON{Type: queue.Direct, Durable: true}
+	body := ExchangeSettingsJSON{Type: queue.Direct}
 	if err := decode(c, maxBodyBytes, &body); err != nil {
 		return err
 	}
@@ -106,5 +107,5 @@ func putExchange(c *call) *queue.Error {
 
 func deleteExchange(c *call) *queue.Error {
 	name := c.exchangeName("name")
-	return c.remove(&fsm.DeleteExchange{Name: name, IfUnused: c.flag("if-unused")}, "exchange", name)
+	return c.remove(&fsm.DeleteExchange{Name: name, IfUnused: c.condition("if-unused")}, "exchange", name)
 }

@@ -11,10 +11,10 @@ func (s *Server) healthRoutes() {
 		writeJSON(w, http.StatusOK, statusJSON{"ok"})
 	})
 	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if s.broker.Node().Ready() {
+		if why := s.broker.WhyNotReady(); why == "" {
 			writeJSON(w, http.StatusOK, statusJSON{"ok"})
 		} else {
-			writeError(w, http.StatusServiceUnavailable, "unavailable", "this node is not ready: "+s.broker.Node().WhyNotReady())
+			writeError(w, http.StatusServiceUnavailable, "unavailable", "this node is not ready: "+why)
 		}
 	})
 }

@@ -13,6 +13,8 @@ func (s *Server) overviewRoutes() {
 	s.route("GET /api/whoami", anyUser, getWhoami)
 }
 
+const productName = "Sluice"
+
 // followedVersion is the RabbitMQ whose API this one follows. Tools choose features by it.
 const followedVersion = "4.2.0"
 
@@ -90,8 +92,8 @@ func (c *call) seesClient(user string) bool { return user == c.user.Name || moni
 func getOverview(c *call) *queue.Error {
 	b := c.broker
 	body := OverviewJSON{
-		ProductName: "Sluice", ProductVersion: b.Version, RabbitMQVersion: followedVersion, ManagementVersion: followedVersion,
-		ClusterName: "sluice@" + b.Node().ClusterID(), Node: b.Node().Name(), RatesMode: "basic", DefaultQueueType: "quorum",
+		ProductName: productName, ProductVersion: b.Version, RabbitMQVersion: followedVersion, ManagementVersion: followedVersion,
+		ClusterName: b.ClusterName(), Node: b.Node().Name(), RatesMode: "basic", DefaultQueueType: queueType,
 		ExchangeTypes: exchangeTypes, Blocked: b.Blocked(), Listeners: []ListenerJSON{},
 	}
 	byVhost, err := c.sumQueues()

@@ -18,6 +18,9 @@ func (s *Server) queueRoutes() {
 	s.route("DELETE /api/queues/{vhost}/{name}/contents", management, purgeQueue)
 }
 
+// queueType is what RabbitMQ calls a queue that Raft replicates, as every one is here.
+const queueType = "quorum"
+
 // QueueJSON is a queue as RabbitMQ describes one, with Sluice's own fields after. Its counts are exact.
 type QueueJSON struct {
 	Name       string      `json:"name"`
@@ -31,6 +34,13 @@ type QueueJSON struct {
 	Consumers  int         `json:"consumers"`
 	// Node is the cluster's leader. Every node has every queue.
 	Node string `json:"node"`
+	// ConsumerDetails is given for one queue, and not in a list.
+	ConsumerDetails []ConsumerJSON `json:"consumer_details,omitzero"`
+
+	Policy         string `json:"policy,omitempty"`
+	OperatorPolicy string `json:"operator_policy,omitempty"`
+	// EffectivePolicyDefinition holds those keys of the two that are in force.
+	EffectivePolicyDefinition field.Table `json:"effective_policy_definition,omitempty"`
 
 	Messages                   int64 `json:"messages"`
 	MessagesReady              int64 `json:"messages_ready"`
@@ -75,12 +85,15 @@ func (c *call) queueDescriber() queueDescriber {
 
 func (d queueDescriber) describe(m *fsm.Machine, q *fsm.Queue, now int64) QueueJSON {
 	body := QueueJSON{
-		Name: q.Name, Vhost: q.Vhost().Name, Type: "quorum", State: "running",
+		Name: q.Name, Vhost: q.Vhost().Name, Type: queueType, State: "running",
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive, Arguments: q.Arguments, Consumers: len(q.Consumers()),
 		Messages: q.Live.Count, MessagesReady: q.Ready.Count, MessagesUnacknowledged: q.Unacked.Count,
 		MessageBytes: q.Live.BodyBytes, MessageBytesReady: q.Ready.BodyBytes, MessageBytesUnacknowledged: q.Unacked.BodyBytes,
 		QueueID: q.ID, Start: q.Start(), End: q.End, MessagesDelayed: q.Delayed().Count, Browsers: len(q.Browsers()),
 		Paused: q.Paused, Refused: q.Stats.Refused, Node: d.leader, MessageStats: describeTraffic(broker.TrafficOf(&q.Stats), d.rates[q.ID]),
+	}
+	if rule := q.Rule(); rule != nil {
+		body.Policy, body.OperatorPolicy, body.EffectivePolicyDefinition = rule.Policy, rule.OperatorPolicy, rule.InForce
 	}
 	if x := q.Exchange(); x != nil {
 		body.Topic = x.Name
@@ -113,13 +126,21 @@ func listQueues(c *call) *queue.Error {
 
 func getQueue(c *call) *queue.Error {
 	d := c.queueDescriber()
-	return respondRead(c, func(m *fsm.Machine, now int64) (QueueJSON, *queue.Error) {
+	var body QueueJSON
+	if err := c.read(func(m *fsm.Machine, now int64) *queue.Error {
 		q, err := c.visibleQueue(m, c.name("name"))
-		if err != nil {
-			return QueueJSON{}, err
+		if err == nil {
+			body = d.describe(m, q, now)
+			body.ConsumerDetails = describeConsumers(m, q, now)
 		}
-		return d.describe(m, q, now), nil
-	})
+		return err
+	}); err != nil {
+		return err
+	}
+	if c.r.URL.Query().Get("consistency") != "local" {
+		c.addChannelDetails(body.ConsumerDetails)
+	}
+	return respond(c, body)
 }
 
 // QueueSettingsJSON is the body of a queue's PUT.
@@ -135,7 +156,7 @@ func (s *QueueSettingsJSON) definition(name string) fsm.Definition {
 }
 
 func putQueue(c *call) *queue.Error {
-	body := QueueSettingsJSON{Durable: true}
+	var body QueueSettingsJSON
 	if err := decode(c, maxBodyBytes, &body); err != nil {
 		return err
 	}
@@ -144,7 +165,7 @@ func putQueue(c *call) *queue.Error {
 
 func deleteQueue(c *call) *queue.Error {
 	name := c.name("name")
-	return c.remove(&fsm.DeleteQueue{Name: name, IfEmpty: c.flag("if-empty"), IfUnused: c.flag("if-unused")}, "queue", name)
+	return c.remove(&fsm.DeleteQueue{Name: name, IfEmpty: c.condition("if-empty"), IfUnused: c.condition("if-unused")}, "queue", name)
 }
 
 func purgeQueue(c *call) *queue.Error { return c.put(&fsm.PurgeQueue{Name: c.name("name")}) }

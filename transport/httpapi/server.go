@@ -35,14 +35,18 @@ const (
 )
 
 var roleTags = map[role][]string{
-	management:    {"management", "policymaker", "monitoring", broker.AdministratorTag},
-	policymaker:   {"policymaker", broker.AdministratorTag},
+	management:    {"management", broker.PolicymakerTag, "monitoring", broker.AdministratorTag},
+	policymaker:   {broker.PolicymakerTag, broker.AdministratorTag},
 	monitoring:    {"monitoring", broker.AdministratorTag},
 	administrator: {broker.AdministratorTag},
 }
 
 func (r role) heldBy(id broker.Identity) bool {
 	return r == anyUser || slices.ContainsFunc(id.Tags(), func(tag string) bool { return slices.Contains(roleTags[r], tag) })
+}
+
+func (r role) refusal(id broker.Identity) *queue.Error {
+	return queue.AccessRefused.Errorf("user '%s' needs the tag '%s' for this request", id.Name, roleTags[r][0])
 }
 
 // New returns the API of a broker.
@@ -56,6 +60,15 @@ func New(b *broker.Broker) *Server {
 	s.exchangeRoutes()
 	s.messageRoutes()
 	s.bindingRoutes()
+	s.consumerRoutes()
+	s.connectionRoutes()
+	s.nodeRoutes()
+	s.vhostRoutes()
+	s.userRoutes()
+	s.policyRoutes()
+	s.definitionRoutes()
+	s.featureRoutes()
+	s.checkRoutes()
 	s.profileRoutes()
 	return s
 }

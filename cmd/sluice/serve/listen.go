@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -50,6 +51,10 @@ func (s *settings) loadTLS() (err error) {
 	}
 	if t.config, err = t.files.Config(ReadText, s.broker.Logger); err != nil {
 		return fmt.Errorf("TLS: %w", err)
+	}
+	s.broker.CertificateExpiry = func() time.Time {
+		current, _ := t.config.GetConfigForClient(nil) // it never fails
+		return current.Certificates[0].Leaf.NotAfter
 	}
 	return nil
 }

@@ -89,16 +89,17 @@ func (s *settings) run(ctx context.Context) (err error) {
 			PasswordHash: broker.HashPassword(s.adminPassword), HashingAlgorithm: broker.HashingAlgorithm,
 		}
 	}
-	if err := s.loadTLS(); err != nil {
+	if err := errors.Join(s.loadTLS(), s.definitions.read(&s.broker)); err != nil {
 		return err
 	}
+	s.broker.Unprepared = s.definitions.plan != nil
 	node, err := cluster.Open(s.node)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
 	// A node that has a cluster, or only joins one, may find users in it.
-	if s.needsUser() && node.ClusterID() == "" && s.node.BootstrapExpect > 0 {
+	if s.needsUser() && !s.definitions.haveUser() && node.ClusterID() == "" && s.node.BootstrapExpect > 0 {
 		return s.errNoUser()
 	}
 	amqpListener, err := s.listen(ctx, "amqp-addr", s.amqpAddress)
@@ -144,7 +145,9 @@ func (s *settings) run(ctx context.Context) (err error) {
 	go func() { _ = web.Serve(httpListener) }() // it returns only when shut down
 	b.Logger.Info("started", "node", node.Name(), "version", b.Version, "amqp", s.amqpAddress, "http", s.httpAddress, "data", s.node.DataDir)
 
-	err = s.await(ctx, node)
+	if err = s.definitions.load(ctx, b); err == nil {
+		err = s.await(ctx, node)
+	}
 	b.Logger.Info("shutting down")
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()

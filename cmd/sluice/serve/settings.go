@@ -23,9 +23,10 @@ import (
 
 // settings is all that serve can be told.
 type settings struct {
-	node   cluster.Config
-	broker broker.Options
-	tls    tlsSettings
+	node        cluster.Config
+	broker      broker.Options
+	tls         tlsSettings
+	definitions definitions
 
 	configFile               string
 	amqpAddress, httpAddress string
@@ -65,6 +66,7 @@ func (s *settings) define(f *pflag.FlagSet) {
 	f.StringVar(&s.httpAddress, "http-addr", "127.0.0.1:15672", "`address` for HTTP")
 	f.StringVar(&s.consoleAddress, "console-addr", "", "`address` for the line console, which takes admin commands from telnet or nc (default: off)")
 	s.tls.define(f)
+	s.definitions.define(f)
 	f.StringVar(&node.ClusterAddress, "cluster-addr", "127.0.0.1:7672", "`address` for Raft and forwarding")
 	f.StringVar(&node.AdvertiseCluster, "advertise-cluster-addr", "", "`address` at which other nodes reach cluster-addr; may be a host name")
 	f.StringVar(&node.GossipAddress, "gossip-addr", "127.0.0.1:7673", "`address` for finding other nodes, TCP and UDP")
