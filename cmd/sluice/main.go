@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/cmd/sluice/cli"
+	"github.com/sluicemq/sluice/cmd/sluice/dev"
 	"github.com/sluicemq/sluice/cmd/sluice/serve"
 )
 
@@ -36,7 +37,7 @@ func newRoot(version string) *cobra.Command {
 		Version: version, SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddGroup(&cobra.Group{ID: "node", Title: "Running a broker:"})
-	for _, command := range []*cobra.Command{serve.Command(version, nil)} {
+	for _, command := range []*cobra.Command{serve.Command(version, nil), dev.Command()} {
 		command.GroupID = "node"
 		root.AddCommand(command)
 	}

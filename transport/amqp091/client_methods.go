@@ -74,9 +74,9 @@ func (c *Client) Cancel() {
 	c.write(func(w *writer) { w.method(clientChannel, basicCancel).text(clientTag).bit(true).end() })
 }
 
-// AckUpTo acknowledges a delivery and all before it. It is buffered.
-func (c *Client) AckUpTo(tag uint64) {
-	c.write(func(w *writer) { w.method(clientChannel, basicAck).longlong(tag).bit(true).end() })
+// Ack acknowledges a delivery, or also all before it. It is buffered.
+func (c *Client) Ack(tag uint64, multiple bool) {
+	c.write(func(w *writer) { w.method(clientChannel, basicAck).longlong(tag).bit(multiple).end() })
 }
 
 // Publish is buffered, and keeps neither properties nor body. A message with no route comes back.

@@ -55,7 +55,7 @@ func AddTo(root *cobra.Command) {
 	add("Routing", c.queue(), c.topic(), c.exchange(), c.binding(), c.policy())
 	add("Access", c.user(), c.vhost(), c.permission())
 	add("Operations", c.overview(), c.cluster(), c.health(), c.backup(), c.definitions(),
-		c.connection(), c.channel(), c.consumer(), c.api())
+		c.connection(), c.channel(), c.consumer(), c.bench(), c.api())
 }
 
 func (c *client) define(f *pflag.FlagSet) {

@@ -192,7 +192,7 @@ func (r *receiver) receive(ctx context.Context, conn *amqp091.Client) error {
 			window = r.window()
 			conn.SetPrefetch(window)
 		}
-		conn.AckUpTo(last)
+		conn.Ack(last, true)
 		r.bar.add(int64(last - acked))
 		acked = last
 		rest()

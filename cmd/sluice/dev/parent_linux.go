@@ -1,0 +1,6 @@
+package dev
+
+import "syscall"
+
+// endWithParent keeps kill -9 of this command from leaving its nodes running.
+func endWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} }
