@@ -2,16 +2,21 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -X main.version=$(VERSION)
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
 SEED ?= 1
 SEEDS ?= 50
 
-.PHONY: build run test lint fuzz clean clients differential
+.PHONY: build run dist test lint fuzz clean clients differential
 
 build: ## Write bin/sluice
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
 
 run: build ## Run a one-node broker on loopback
 	bin/sluice serve
+
+dist: ## Write release archives and their checksums
+	go run ./packaging -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
 
 # One package at a time: the end-to-end tests run clusters of real processes.
 test: ## Run the tests
