@@ -18,10 +18,10 @@ import (
 
 const userPath = "users/{}"
 
-// An account is a user as the API takes one. Without a password, the user keeps the present one.
+// An account is a change to a user, who keeps what it leaves out.
 type account struct {
 	Password string   `json:"password,omitempty"`
-	Tags     []string `json:"tags"`
+	Tags     []string `json:"tags,omitzero"`
 }
 
 func (c *client) user() *cobra.Command {
@@ -30,7 +30,7 @@ func (c *client) user() *cobra.Command {
 		c.list("list", "List the users", "users", "name", "tags"),
 		c.setPassword(),
 		command("set-tags USER [TAG...]", "Replace a user's tags: management, policymaker, monitoring, administrator", func(ctx context.Context, args []string) error {
-			if _, err := c.account(ctx, args[0]); err != nil {
+			if err := c.findUser(ctx, args[0]); err != nil {
 				return err
 			}
 			return c.change(ctx, put(c.path(userPath, args[0]), account{Tags: args[1:]}), "set the tags of user "+args[0])
@@ -40,14 +40,16 @@ func (c *client) user() *cobra.Command {
 	)
 }
 
-func (c *client) account(ctx context.Context, name string) (account, error) {
-	return remote.Fetch[account](ctx, c.broker, get(c.path(userPath, name)))
+// findUser is for telling a change from a creation, which the API does not.
+func (c *client) findUser(ctx context.Context, name string) error {
+	_, err := c.broker.Do(ctx, get(c.path(userPath, name)))
+	return err
 }
 
 func (c *client) createUser() *cobra.Command {
 	body := account{Tags: []string{}}
 	create := command("create USER", "Create a user, whose password is asked for or read from standard input", func(ctx context.Context, args []string) error {
-		_, err := c.account(ctx, args[0])
+		err := c.findUser(ctx, args[0])
 		if err == nil {
 			return fmt.Errorf("user %s exists; see set-password and set-tags", args[0])
 		} else if refusal, ok := errors.AsType[*remote.Refusal](err); !ok || refusal.Status != http.StatusNotFound {
@@ -64,7 +66,8 @@ func (c *client) createUser() *cobra.Command {
 
 func (c *client) setPassword() *cobra.Command {
 	return command("set-password USER", "Change a password, which is asked for or read from standard input", func(ctx context.Context, args []string) error {
-		body, err := c.account(ctx, args[0])
+		var body account
+		err := c.findUser(ctx, args[0])
 		if err == nil {
 			body.Password, err = readPassword(ctx)
 		}

@@ -95,14 +95,15 @@ func (c *client) prepare(command *cobra.Command) (err error) {
 	return err
 }
 
-// findLogin falls back on the first administrator, so that commands work as they are in a node's own environment.
+// findLogin falls back on the first administrator, so that commands work as they are in a
+// node's own environment. That password is not offered to other machines.
 func (c *client) findLogin() (err error) {
 	o := &c.options
 	if o.Password = os.Getenv("SLUICE_PASSWORD"); c.passwordFile != "" {
 		o.Password, err = serve.ReadSecret(c.passwordFile)
 		return err
 	}
-	if o.Password != "" || o.User != "" {
+	if o.Password != "" || o.User != "" || o.URLs != "" && !remote.OnLoopback(o.URLs) {
 		return nil
 	}
 	if o.Password, err = serve.Secret("SLUICE_ADMIN_PASSWORD"); o.Password != "" {

@@ -14,9 +14,12 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluicemq/sluice/transport/httpapi"
 )
 
 // Options say where a broker is, and who we are.
@@ -143,6 +146,12 @@ func parseURLs(list string) (urls []*url.URL, err error) {
 		urls = append(urls, u)
 	}
 	return urls, nil
+}
+
+// OnLoopback reports whether every URL of a list is this machine's.
+func OnLoopback(list string) bool {
+	urls, err := parseURLs(list)
+	return err == nil && !slices.ContainsFunc(urls, func(u *url.URL) bool { return !httpapi.Loopback(u.Host) })
 }
 
 func (o *Options) tlsConfig() (*tls.Config, error) {
