@@ -103,6 +103,11 @@ func bindingSelector(b *queue.Binding) (*selector.Selector, error) {
 
 func (v *Vhost) addBinding(b *queue.Binding) {
 	source := v.exchanges[b.Source]
+	// Names that are shared take no memory, and are in the processor's cache when routing needs them.
+	if b.Source = source.Name; !b.ToExchange {
+		b.Destination = v.queues[b.Destination].Name
+	}
+	v.imaged.Store(nil)
 	v.bindings[keyOf(b)] = append(v.bindings[keyOf(b)], b)
 	source.outbound.add(b)
 	source.router.Add(b)
@@ -151,6 +156,7 @@ func (m *Machine) unbind(v *Vhost, b *queue.Binding) {
 	if v.bindings[key] = without(v.bindings[key], b); len(v.bindings[key]) == 0 {
 		delete(v.bindings, key)
 	}
+	v.imaged.Store(nil)
 	delete(source.outbound, b)
 	delete(source.selectors, b)
 	delete(*v.inbound(b), b)

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/wire"
@@ -36,8 +37,27 @@ type imageHead struct {
 type vhostImage struct {
 	VhostState
 	Exchanges []ExchangeDefinition
-	Bindings  []*queue.Binding
-	Policies  []Policy `codec:",omitempty"`
+	Bindings  *bindingsImage // nil if there are none
+	Policies  []Policy       `codec:",omitempty"`
+}
+
+// A bindingsImage is shared by images until the vhost's bindings change, since
+// sorting and packing a great many would be most of the work of every snapshot.
+type bindingsImage struct {
+	wire.Constant[[]*queue.Binding]
+	sorted sync.Once
+}
+
+func (v *Vhost) imageBindings() *bindingsImage {
+	image := v.imaged.Load()
+	if image == nil && len(v.bindings) > 0 {
+		image = &bindingsImage{}
+		for _, x := range v.exchanges {
+			image.Value = slices.AppendSeq(image.Value, maps.Keys(x.outbound))
+		}
+		v.imaged.Store(image)
+	}
+	return image
 }
 
 type queueImage struct {
@@ -88,10 +108,9 @@ func (m *Machine) Image() *Image {
 		head.Members = append(head.Members, *member)
 	}
 	for v := range m.Vhosts() {
-		image := vhostImage{VhostState: v.VhostState, Policies: slices.Collect(v.Policies())}
+		image := vhostImage{Bindings: v.imageBindings(), VhostState: v.VhostState, Policies: slices.Collect(v.Policies())}
 		for _, x := range v.exchanges {
 			image.Exchanges = append(image.Exchanges, x.ExchangeDefinition)
-			image.Bindings = slices.AppendSeq(image.Bindings, maps.Keys(x.outbound))
 		}
 		head.Vhosts = append(head.Vhosts, image)
 	}
@@ -157,7 +176,9 @@ func (image *Image) sort() {
 	image.sorted = true
 	for _, v := range image.head.Vhosts {
 		slices.SortFunc(v.Exchanges, func(a, b ExchangeDefinition) int { return cmp.Compare(a.Name, b.Name) })
-		slices.SortFunc(v.Bindings, (*queue.Binding).Compare)
+		if b := v.Bindings; b != nil {
+			b.sorted.Do(func() { slices.SortFunc(b.Value, (*queue.Binding).Compare) })
+		}
 	}
 	slices.SortFunc(image.queues, func(a, b *queueImage) int { return cmp.Compare(a.State.ID, b.State.ID) })
 	for _, q := range image.queues {

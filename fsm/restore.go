@@ -92,8 +92,10 @@ func (m *Machine) restoreExchanges(image *vhostImage) error {
 			x.topic.exchange = x
 		}
 	}
-	for _, b := range image.Bindings {
-		v.addBinding(b)
+	if image.Bindings != nil {
+		for _, b := range image.Bindings.Value {
+			v.addBinding(b)
+		}
 	}
 	return m.restorePolicies(image)
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/queue"
 )
@@ -23,10 +24,11 @@ type Vhost struct {
 	exchanges map[string]*Exchange
 	bindings  map[bindingKey][]*queue.Binding
 	policies  []*policy
+	imaged    atomic.Pointer[bindingsImage]
 }
 
 func (m *Machine) addVhost(state VhostState) *Vhost {
-	v := &Vhost{state, map[string]*Queue{}, map[string]*Exchange{}, map[bindingKey][]*queue.Binding{}, nil}
+	v := &Vhost{VhostState: state, queues: map[string]*Queue{}, exchanges: map[string]*Exchange{}, bindings: map[bindingKey][]*queue.Binding{}}
 	m.vhosts[v.Name] = v
 	return v
 }

@@ -14,13 +14,18 @@ type topicRouter struct {
 	active, next []*topicNode
 }
 
+// With many bindings, matching waits mostly for memory. So a node holds in
+// itself what most nodes have only one of: a next word, and a binding.
 type topicNode struct {
-	words    map[string]*topicNode
+	seen     uint64     // the last step that reached it
 	one      *topicNode // "*"
 	many     *topicNode // "#"
-	loops    bool       // it is its parent's many, and so also matches further words
-	seen     uint64     // the last step that reached it
+	first    *topicNode // after word, which is then not in words
+	word     string
+	words    map[string]*topicNode
+	loops    bool // it is its parent's many, and so also matches further words
 	bindings bindingList
+	space    [1]*Binding
 }
 
 func (*topicRouter) Check(*Binding) *Error { return nil }
@@ -40,6 +45,9 @@ func (n *topicNode) child(word string) *topicNode {
 	case "#":
 		return n.many
 	}
+	if n.first != nil && n.word == word {
+		return n.first
+	}
 	return n.words[word]
 }
 
@@ -49,8 +57,12 @@ func (n *topicNode) setChild(word string, child *topicNode) {
 		n.one = child
 	case word == "#":
 		n.many = child
+	case n.first != nil && n.word == word:
+		n.first = child
 	case child == nil:
 		delete(n.words, word)
+	case n.first == nil:
+		n.first, n.word = child, word
 	case n.words == nil:
 		n.words = map[string]*topicNode{word: child}
 	default:
@@ -66,6 +78,9 @@ func (r *topicRouter) Add(b *Binding) {
 		}
 		n = n.child(word)
 	}
+	if n.bindings == nil {
+		n.bindings = n.space[:0]
+	}
 	n.bindings.Add(b)
 }
 
@@ -77,7 +92,7 @@ func (n *topicNode) remove(words []string, b *Binding) (empty bool) {
 	} else if child := n.child(words[0]); child != nil && child.remove(words[1:], b) {
 		n.setChild(words[0], nil)
 	}
-	return len(n.bindings) == 0 && len(n.words) == 0 && n.one == nil && n.many == nil
+	return len(n.bindings) == 0 && len(n.words) == 0 && n.first == nil && n.one == nil && n.many == nil
 }
 
 func (r *topicRouter) Match(found []*Binding, key []byte, _ *Head) []*Binding {
@@ -88,7 +103,11 @@ func (r *topicRouter) Match(found []*Binding, key []byte, _ *Head) []*Binding {
 		word, key, more = bytes.Cut(key, []byte{'.'})
 		r.advance()
 		for _, n := range r.active {
-			r.reach(n.words[string(word)])
+			if n.first != nil && n.word == string(word) {
+				r.reach(n.first)
+			} else {
+				r.reach(n.words[string(word)])
+			}
 			r.reach(n.one)
 			if n.loops {
 				r.reach(n)

@@ -11,7 +11,7 @@ import (
 // format can gain a field and still read what was stored before.
 var handle = func() *codec.MsgpackHandle {
 	h := &codec.MsgpackHandle{WriteExt: true}
-	h.Canonical = true
+	h.Canonical, h.Raw = true, true
 	return h
 }()
 
@@ -46,3 +46,20 @@ func Unpack[T any](data []byte, target T) error {
 	decoders.Put(decoder)
 	return nil
 }
+
+// A Constant packs as its Value does, which must not change once it has been
+// packed: the encoding is kept for the next time.
+type Constant[T any] struct {
+	Value  T
+	once   sync.Once
+	packed []byte
+}
+
+// CodecEncodeSelf implements codec.Selfer.
+func (c *Constant[T]) CodecEncodeSelf(encoder *codec.Encoder) {
+	c.once.Do(func() { c.packed = Pack(c.Value) })
+	encoder.MustEncode(codec.Raw(c.packed))
+}
+
+// CodecDecodeSelf implements codec.Selfer.
+func (c *Constant[T]) CodecDecodeSelf(decoder *codec.Decoder) { decoder.MustDecode(&c.Value) }
