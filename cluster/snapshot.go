@@ -30,6 +30,8 @@ const (
 const (
 	// snapshotRows bounds the index rows that wait in memory for a snapshot to store them.
 	snapshotRows = 250_000
+	// snapshotBacklog bounds them further while the backlog grows, when few go by themselves.
+	snapshotBacklog = 64_000
 	// idleAfter is how long the log must be all but still before disk and memory are given back.
 	idleAfter = 3 * time.Second
 )
@@ -41,19 +43,23 @@ type snapshotter struct {
 	// guarded by the machine's lock.
 	logged, size int64
 	rows         uint64
+	backlog      int64
 	// churn is the bytes logged and released so far.
 	churn atomic.Int64
 	// image is the last snapshot, from Persist until it has been collected on.
 	image atomic.Pointer[capture]
 }
 
-func (s *snapshotter) taken(c fsm.Counters, logged int64) { s.logged, s.rows = logged, c.Rows }
+func (s *snapshotter) taken(c fsm.Counters, logged int64) {
+	s.logged, s.rows, s.backlog = logged, c.Rows, c.Stats.Backlog()
+}
 
 // note is called after each entry. A large state is snapshotted less often, so
 // that snapshots stay a small share of what is written.
 func (s *snapshotter) note(c *fsm.Counters, logged int64, segmentSize int) {
 	s.churn.Store(logged + int64(c.Released))
-	if logged-s.logged > max(int64(snapshotSegments*segmentSize), 8*s.size) || c.Rows-s.rows > max(snapshotRows, uint64(s.size/16)) {
+	if logged-s.logged > max(int64(snapshotSegments*segmentSize), 8*s.size) || c.Rows-s.rows > max(snapshotRows, uint64(s.size/16)) ||
+		c.Stats.Backlog()-s.backlog > max(snapshotBacklog, s.size/16) {
 		s.taken(*c, logged)
 		peer.Signal(s.wanted)
 	}

@@ -51,6 +51,15 @@ type Stats struct {
 	Dropped [queue.ReasonCount]uint64
 }
 
+// Backlog returns about how many messages the queues hold: one that was moved counts twice.
+func (s *Stats) Backlog() int64 {
+	held := s.Published - s.Acked
+	for _, dropped := range s.Dropped[:queue.Duplicate] { // the later reasons are of messages that never entered
+		held -= dropped
+	}
+	return int64(held)
+}
+
 // A Machine is one replica of the state.
 type Machine struct {
 	Counters
