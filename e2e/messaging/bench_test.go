@@ -80,17 +80,11 @@ func (s stream) measure(b *testing.B, c *rig.Cluster, name string) {
 					failed <- err
 					return
 				}
-				consumer.AckUpTo(e.Tag)
+				consumer.Ack(e.Tag, false)
 			}
 		}()
 	}
-	cpu := func() (seconds float64) {
-		for _, n := range c.Nodes {
-			seconds += metric(b, n, "process_cpu_seconds_total")
-		}
-		return seconds
-	}
-	before, end := cpu(), c.Nodes[0].Queue(name).End+uint64(b.N)
+	before, end := c.Usage().CPU, c.Nodes[0].Queue(name).End+uint64(b.N)
 	b.ResetTimer()
 	if err := s.publish(publisher, b.N); err != nil {
 		b.Fatal(err)
@@ -103,17 +97,19 @@ func (s stream) measure(b *testing.B, c *rig.Cluster, name string) {
 	}
 	b.StopTimer()
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msg/s")
-	b.ReportMetric((cpu()-before)*1e6/float64(b.N), "broker-µs/msg")
+	b.ReportMetric((c.Usage().CPU-before).Seconds()*1e6/float64(b.N), "broker-µs/msg")
 }
 
-func metric(b *testing.B, n *rig.Node, name string) float64 {
+// residentMiB counts the program's own pages too, which rig.Usage leaves out.
+func residentMiB(b *testing.B, n *rig.Node) float64 {
+	const name = "process_resident_memory_bytes"
 	_, text, err := n.Request(b.Context(), "GET", "/metrics", nil)
 	match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(text)
 	if match == nil {
 		b.Fatalf("no %s: %v", name, err)
 	}
 	value, _ := strconv.ParseFloat(string(match[1]), 64)
-	return value
+	return value / (1 << 20)
 }
 
 // BenchmarkQueue sends the same messages, each with an id, a priority and a
@@ -189,7 +185,7 @@ func BenchmarkMillionDelayed(b *testing.B) {
 		for done := false; !done; time.Sleep(100 * time.Millisecond) {
 			done, last = len(published) > 0, 0
 			for _, n := range c.Nodes {
-				last = max(last, metric(b, n, "process_resident_memory_bytes")/(1<<20))
+				last = max(last, residentMiB(b, n))
 			}
 			peak = max(peak, last)
 		}
