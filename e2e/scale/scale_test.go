@@ -1,0 +1,117 @@
+package scale
+
+import (
+	"flag"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/jepsen/rig"
+	"github.com/sluicemq/sluice/transport/httpapi"
+)
+
+var sustain = flag.Duration("sustain", 10*time.Minute, "how long BenchmarkSustainedLoad runs")
+
+// BenchmarkBacklog fills one queue, kills and restarts every node, and drains it.
+func BenchmarkBacklog(b *testing.B) {
+	for _, count := range []uint64{1e6, 1e7} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			c := rig.Start(b, 3)
+			n := c.Leader()
+			var peak int64
+			stop := sample(func() { peak = max(peak, c.Usage().Memory) })
+			began := time.Now()
+			_, pause := publish(b, n, "q", func(sent uint64) bool { return sent < count })
+			b.ReportMetric(float64(count)/time.Since(began).Seconds(), "fill-msg/s")
+			b.ReportMetric(float64(pause.Milliseconds()), "longest-pause-ms")
+			stop()
+			reportMiB(b, peak, "peak-MiB/node")
+
+			c.KillAll()
+			began = time.Now()
+			c.StartAll()
+			b.ReportMetric(time.Since(began).Seconds(), "restart-s")
+
+			began = time.Now()
+			must(b, consume(dial(b, n), "q", new(atomic.Uint64), count))
+			b.ReportMetric(float64(count)/time.Since(began).Seconds(), "drain-msg/s")
+			began = time.Now()
+			rig.Eventually(b, "the disk to be given back", func() error {
+				if used := n.DiskUse(); used > 350<<20 {
+					return fmt.Errorf("%d MiB are in use", used>>20)
+				}
+				return nil
+			})
+			b.ReportMetric(time.Since(began).Seconds(), "disk-back-s")
+		})
+	}
+}
+
+// reportIdle lets the cluster settle, and then measures it doing nothing.
+func reportIdle(b *testing.B, c *rig.Cluster) {
+	const settle, period = 6 * time.Second, 10 * time.Second
+	time.Sleep(settle)
+	leader := c.Leader()
+	leaderBefore, before := leader.Usage(), c.Usage()
+	time.Sleep(period)
+	b.ReportMetric(100*(leader.Usage().CPU-leaderBefore.CPU).Seconds()/period.Seconds(), "leader-%core")
+	b.ReportMetric(float64(c.Usage().Written-before.Written), "written-bytes")
+	reportMiB(b, c.Usage().Memory, "MiB/node")
+}
+
+func BenchmarkIdleCluster(b *testing.B) { reportIdle(b, rig.Start(b, 3)) }
+
+func BenchmarkIdleQueues(b *testing.B) {
+	const count = 100_000
+	c := rig.Start(b, 3)
+	ch := c.Leader().Channel()
+	for i := range count {
+		_, err := ch.QueueDeclare(fmt.Sprint("queue-", i), true, false, false, i < count-1, nil)
+		must(b, err)
+	}
+	reportIdle(b, c)
+}
+
+func BenchmarkIdleConnections(b *testing.B) {
+	c := rig.Start(b, 3)
+	leader := c.Leader()
+	for range 10_000 {
+		dial(b, leader)
+	}
+	reportIdle(b, c)
+}
+
+// BenchmarkSustainedLoad publishes and consumes at full speed, and compares the
+// peaks of the run's second fifth with those of its last.
+func BenchmarkSustainedLoad(b *testing.B) {
+	c := rig.Start(b, 3)
+	n := c.Leader()
+	term := func() uint64 {
+		var status httpapi.ClusterJSON
+		must(b, n.Get("/api/cluster", &status))
+		return status.Nodes[0].Term
+	}
+	firstTerm := term()
+	n.Channel().Declare("q", nil)
+	consumer := dial(b, n)
+	var consumed atomic.Uint64
+	go func() { _ = consume(consumer, "q", &consumed, math.MaxUint64) }() // it ends with its client
+	var memory, disk []int64
+	stop := sample(func() { memory, disk = append(memory, c.Usage().Memory), append(disk, n.DiskUse()) })
+	var over atomic.Bool
+	time.AfterFunc(*sustain, func() { over.Store(true) })
+	sent, pause := publish(b, n, "q", func(uint64) bool { return !over.Load() })
+	stop()
+	b.ReportMetric(float64(consumed.Load())/sustain.Seconds(), "msg/s")
+	b.ReportMetric(float64(sent-consumed.Load()), "backlog")
+	b.ReportMetric(float64(pause.Milliseconds()), "longest-pause-ms")
+	b.ReportMetric(float64(term()-firstTerm), "elections")
+	for unit, samples := range map[string][]int64{"memory-MiB": memory, "disk-MiB": disk} {
+		fifth := len(samples) / 5
+		reportMiB(b, slices.Max(samples[fifth:2*fifth]), "early-"+unit)
+		reportMiB(b, slices.Max(samples[4*fifth:]), "late-"+unit)
+	}
+}
