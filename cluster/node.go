@@ -136,7 +136,7 @@ func (n *Node) Start(listener Listener) error {
 	n.listener = listener
 	n.transport = peer.NewTransport(n.network, peer.Options{
 		Address: n.self().raftAddress(), Log: n.store, Locate: n.Locate, Replicates: n.replicates, Proposed: n.submit,
-		Term: func() uint64 { return n.raft().CurrentTerm() },
+		HeartbeatGap: n.config.ElectionTimeout / 3, Term: func() uint64 { return n.raft().CurrentTerm() },
 	})
 	settings := raft.DefaultConfig()
 	settings.LocalID, settings.Logger = raft.ServerID(n.id), n.raftLogger()
