@@ -19,7 +19,7 @@ const (
 	// seedInterval is how often the join addresses are tried while a node is missing.
 	seedInterval = 500 * time.Millisecond
 	// gossipInterval is slow, because nothing urgent travels by gossip.
-	gossipInterval = time.Second
+	gossipInterval = 2 * time.Second
 )
 
 // gossip finds other nodes' cluster addresses. It decides nothing: what a node
@@ -54,6 +54,7 @@ func (g *gossip) start() error {
 	settings.AdvertiseAddr, settings.AdvertisePort = advertise.IP.String(), advertise.Port
 	settings.SecretKey, settings.Delegate, settings.Events = g.key, g, g
 	settings.TCPTimeout, settings.GossipInterval = 2*time.Second, gossipInterval
+	settings.ProbeInterval = gossipInterval
 	settings.Logger = slog.NewLogLogger(n.log.Handler(), slog.LevelDebug)
 	g.found = map[string]peer.Target{}
 	if g.list, err = memberlist.Create(settings); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicemq/sluice/cluster/beat"
 	"github.com/sluicemq/sluice/cluster/peer"
 	"github.com/sluicemq/sluice/cluster/store"
 	"github.com/sluicemq/sluice/fsm"
@@ -27,7 +28,10 @@ const (
 	maxAppendEntries = 32
 	// commitTimeout is how soon a follower hears of a commit that none of its
 	// clients waits for. The others are announced at once.
-	commitTimeout = 200 * time.Millisecond
+	commitTimeout = 250 * time.Millisecond
+	// heartbeatSixteenths is the gap between heartbeats as a share of the election
+	// timeout. At the default it divides the beat of the node's other work.
+	heartbeatSixteenths = 5
 )
 
 // A Node is one member of a cluster.
@@ -134,13 +138,13 @@ func (n *Node) load() error {
 // Start joins the node to its cluster. After an error, call Close.
 func (n *Node) Start(listener Listener) error {
 	n.listener = listener
+	timeout := n.config.ElectionTimeout
 	n.transport = peer.NewTransport(n.network, peer.Options{
 		Address: n.self().raftAddress(), Log: n.store, Locate: n.Locate, Replicates: n.replicates, Proposed: n.submit,
-		HeartbeatGap: n.config.ElectionTimeout / 3, Term: func() uint64 { return n.raft().CurrentTerm() },
+		HeartbeatGap: timeout * heartbeatSixteenths / 16, Term: func() uint64 { return n.raft().CurrentTerm() },
 	})
 	settings := raft.DefaultConfig()
 	settings.LocalID, settings.Logger = raft.ServerID(n.id), n.raftLogger()
-	timeout := n.config.ElectionTimeout
 	settings.HeartbeatTimeout, settings.ElectionTimeout, settings.LeaderLeaseTimeout = timeout, timeout, timeout
 	settings.CommitTimeout, settings.MaxAppendEntries, settings.BatchApplyCh = commitTimeout, maxAppendEntries, true
 	settings.NoSnapshotRestoreOnStart, settings.NoLegacyTelemetry, settings.ShutdownOnRemove = true, true, false
@@ -188,17 +192,8 @@ func (n *Node) raftLogger() hclog.Logger {
 
 // every runs step at once, then after each interval or token, until the node stops.
 func (n *Node) every(interval time.Duration, wake <-chan struct{}, step func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		step()
-		select {
-		case <-ticker.C:
-		case <-wake:
-		case <-n.lifetime.Done():
-			return
-		}
-	}
+	step()
+	beat.Every(interval, wake, n.lifetime.Done(), step)
 }
 
 // leaveTimeout bounds each step of leaving, which may find no majority.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicemq/sluice/cluster/beat"
 	"github.com/sluicemq/sluice/cluster/peer"
 	"github.com/sluicemq/sluice/cluster/store"
 	"github.com/sluicemq/sluice/fsm"
@@ -127,8 +128,6 @@ func (n *Node) runSnapshots() {
 	s, segment := &n.snapshots, int64(n.config.SegmentSize)
 	var quickAt, sparseAt, thoroughAt, lastChurn int64
 	stillSince := time.Now()
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
 	for {
 		effort := store.Quick
 		select {
@@ -136,7 +135,7 @@ func (n *Node) runSnapshots() {
 			if s.churn.Load()-sparseAt > max(4*snapshotSegments*segment, n.store.Size()) {
 				effort = store.Sparse
 			}
-		case <-ticker.C:
+		case <-time.After(beat.Until(time.Second)):
 			churn := s.churn.Load()
 			if churn-lastChurn > segment/16 {
 				stillSince = time.Now()

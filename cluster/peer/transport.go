@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicemq/sluice/cluster/beat"
 	"github.com/sluicemq/sluice/queue/wire"
 )
 
@@ -71,7 +72,6 @@ type Transport struct {
 	network *Network
 	options Options
 	rpcs    chan raft.RPC
-	started time.Time
 	// notice is a commit notice that came ahead of its entry.
 	notice atomic.Pointer[raft.AppendEntriesRequest]
 
@@ -88,7 +88,7 @@ var _ interface {
 
 // NewTransport returns the network's transport. Call it before Serve.
 func NewTransport(n *Network, options Options) *Transport {
-	t := &Transport{network: n, options: options, started: time.Now(), rpcs: make(chan raft.RPC, 16), links: map[string]*link{}, progress: map[string]Progress{}}
+	t := &Transport{network: n, options: options, rpcs: make(chan raft.RPC, 16), links: map[string]*link{}, progress: map[string]Progress{}}
 	n.streams = t.serveFrame
 	voteService.Handle(n, func(r raft.RequestVoteRequest) (raft.RequestVoteResponse, error) {
 		return ask[raft.RequestVoteResponse](t, raft.RPC{Command: &r})
@@ -171,10 +171,10 @@ func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 }
 
 // heartbeat holds Raft's heartbeats, of which it sends up to ten a timeout, to
-// the next beat that all followers share. Waking is most of an idle node's cost.
+// the next beat of HeartbeatGap.
 func (t *Transport) heartbeat(id raft.ServerID, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	if gap := t.options.HeartbeatGap; time.Since(t.Progress(string(id)).Heard) < gap {
-		time.Sleep(gap - time.Since(t.started)%gap)
+		time.Sleep(beat.Until(gap))
 	}
 	if err := t.sendAppend(id, request, 0, response, heartbeatTimeout); err != nil {
 		t.network.reset(string(id))

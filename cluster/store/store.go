@@ -13,6 +13,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
+	"github.com/sluicemq/sluice/cluster/beat"
 	"github.com/sluicemq/sluice/cluster/disk"
 	"github.com/sluicemq/sluice/queue"
 )
@@ -119,8 +120,8 @@ func Open(options Options) (_ *Store, err error) {
 	s.options.Failed, s.options.Stopping = options.Failed, options.Stopping
 	s.resizeReserve(0) // to learn its size
 	s.refillReserve()
-	s.background.Go(func() { s.every(markSyncInterval, func() { _ = s.failed(s.mark.sync()) }) })
-	s.background.Go(func() { s.every(roomInterval, s.refillReserve) })
+	s.background.Go(func() { beat.Every(markSyncInterval, nil, s.closing, func() { _ = s.failed(s.mark.sync()) }) })
+	s.background.Go(func() { beat.Every(roomInterval, nil, s.closing, s.refillReserve) })
 	return s, nil
 }
 
@@ -288,19 +289,6 @@ func (s *Store) verify(files []fileInfo, visit func(*record) error) error {
 		}
 	}
 	return nil
-}
-
-func (s *Store) every(interval time.Duration, step func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			step()
-		case <-s.closing:
-			return
-		}
-	}
 }
 
 // failed reports an error, if it is one, after which the store cannot be trusted.

@@ -73,7 +73,7 @@ func (s *settings) define(f *pflag.FlagSet) {
 	f.StringVar(&node.AdvertiseGossip, "advertise-gossip-addr", "", "`address` at which other nodes reach gossip-addr; may be a host name")
 	f.StringSliceVar(&node.Join, "join", nil, "gossip `addresses` of the cluster's nodes, separated by commas")
 	f.IntVar(&node.BootstrapExpect, "bootstrap-expect", 0, "form a new cluster once this `number` of fresh nodes have met (default 1 without a cluster key)")
-	f.DurationVar(&node.ElectionTimeout, "election-timeout", 150*time.Millisecond, "silence after which a follower seeks a new leader")
+	f.DurationVar(&node.ElectionTimeout, "election-timeout", 200*time.Millisecond, "silence after which a follower seeks a new leader")
 	size(&node.DiskFreeLimit, "disk-free-limit", 256<<20, "free disk below which publishers are blocked")
 	f.StringVar(&s.broker.DefaultDistributor, "default-distributor", "", "distributor `name` for new exchanges that give none (default Broadcast)")
 	size(&limits.MaxMessageSize, "max-message-size", 16<<20, "largest message body, up to 128MiB")
