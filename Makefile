@@ -7,7 +7,7 @@ DIST ?= dist
 SEED ?= 1
 SEEDS ?= 50
 
-.PHONY: build run dist test lint fuzz clean clients differential
+.PHONY: build run up image-files dist test lint fuzz clean clients differential
 
 build: ## Write bin/sluice
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
@@ -17,6 +17,14 @@ run: build ## Run a one-node broker on loopback
 
 dist: ## Write release archives and their checksums
 	go run ./packaging -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
+
+up: image-files ## Run three nodes in Docker, from a binary compiled here
+	SLUICE_IMAGE_SOURCE=local docker compose up --build --detach
+
+image-files: # All that the container image holds
+	mkdir -p bin/image/volumes/data bin/image/volumes/secrets
+	CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags '$(LDFLAGS)' -o bin/image/sluice ./cmd/sluice
+	chmod 755 bin/image/sluice
 
 # One package at a time: the end-to-end tests run clusters of real processes.
 test: ## Run the tests

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,6 +50,8 @@ type snapshotter struct {
 	churn atomic.Int64
 	// image is the last snapshot, from Persist until it has been collected on.
 	image atomic.Pointer[capture]
+	// taking keeps a backup's snapshot apart from the others.
+	taking sync.Mutex
 }
 
 func (s *snapshotter) taken(c fsm.Counters, logged int64) {
@@ -174,6 +177,8 @@ func (n *Node) runSnapshots() {
 }
 
 func (n *Node) snapshot(effort store.Effort) error {
+	n.snapshots.taking.Lock()
+	defer n.snapshots.taking.Unlock()
 	if err := n.raft().Snapshot().Error(); errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		return nil
 	} else if err != nil {

@@ -94,7 +94,7 @@ func Aside(path string) (reason string, found bool) {
 // DropAside deletes the data that was set aside, now that a cluster has all of
 // it. If it came from another cluster it is kept, under the name returned.
 func DropAside(path, cluster string) (kept string, err error) {
-	if m := readManifest(filepath.Join(path, AsideName)); m != nil && m.Identity.Cluster != "" && m.Identity.Cluster != cluster {
+	if m, err := readManifest(filepath.Join(path, AsideName)); err == nil && m.Identity.Cluster != "" && m.Identity.Cluster != cluster {
 		kept = formerName()
 		return kept, rename(path, AsideName, kept)
 	}
@@ -107,16 +107,4 @@ func DropAside(path, cluster string) (kept string, err error) {
 // formerName names data that only an operator may delete.
 func formerName() string {
 	return fmt.Sprint("former-", time.Now().UTC().Format("20060102-150405.000"))
-}
-
-// readManifest returns that of a store which is not open, or nil if it cannot be read.
-func readManifest(path string) *manifest {
-	db, m, err := openStable(filepath.Join(path, stableName), false)
-	if db != nil {
-		_ = db.Close()
-	}
-	if err != nil {
-		return nil
-	}
-	return &m
 }

@@ -7,5 +7,6 @@
 // bytes that are not. Either way a queue.Span finds them.
 //
 // The stable store lists every file, so a missing or short one is known to be
-// damage. Damage is reported, and never repaired by dropping entries.
+// damage. Damage is reported, and never repaired by dropping entries: the data
+// is set aside whole (Condemn, Settle), and only a Salvage reads it again.
 package store

@@ -2,8 +2,6 @@ package store
 
 import (
 	"encoding/binary"
-	"errors"
-	"io"
 	"sync"
 
 	"github.com/sluicemq/sluice/cluster/disk"
@@ -39,19 +37,25 @@ type markState struct {
 	offset     uint64
 }
 
-func (m *mark) load() error {
-	found := false
-	for copyAt := int64(0); copyAt <= markStride; copyAt += markStride {
-		blob := make([]byte, markSize)
-		if _, err := m.file.ReadAt(blob, copyAt); err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		data, ok := queue.OpenBlob(blob)
+// parseMark returns the later of the whole copies in the mark's file.
+func parseMark(file []byte) (latest markState, found bool) {
+	for copyAt := 0; copyAt <= markStride && copyAt+markSize <= len(file); copyAt += markStride {
+		data, ok := queue.OpenBlob(file[copyAt:][:markSize])
 		r := wire.NewReader(data)
-		if state := (markState{r.Uint64(), r.Uint64(), r.Uint64(), r.Uint64()}); ok && state.round >= m.state.round {
-			m.state, found = state, true
+		if state := (markState{r.Uint64(), r.Uint64(), r.Uint64(), r.Uint64()}); ok && state.round >= latest.round {
+			latest, found = state, true
 		}
 	}
+	return latest, found
+}
+
+func (m *mark) load() error {
+	file := make([]byte, markStride+markSize)
+	if _, err := m.file.ReadAt(file, 0); err != nil && !unreadable(err) {
+		return err
+	}
+	var found bool
+	m.state, found = parseMark(file)
 	if !found {
 		return damaged("the file %s, which says how far the log is synced, is damaged", markName)
 	}

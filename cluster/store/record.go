@@ -26,6 +26,9 @@ func damaged(format string, args ...any) error { return &Damage{fmt.Sprintf(form
 // checksum and length, the offset, index and term, the file's serial, the type.
 const headerSize = 4 + 4 + 4 + 4 + 8 + 8 + 4 + 1
 
+// saltOffset is where the serial is in a header.
+const saltOffset = headerSize - 1 - 4
+
 // A record is a log entry, or a part of one that starts at Offset.
 type record struct {
 	queue.Ref

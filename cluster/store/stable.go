@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"syscall"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
 
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/wire"
@@ -51,34 +54,66 @@ type snapshotInfo struct {
 
 var manifestKey = []byte("manifest")
 
-// openStable survives a damaged file, on which bbolt may panic or fault.
-func openStable(path string, fresh bool) (db *raftboltdb.BoltStore, m manifest, err error) {
+// guarded runs a use of bbolt, which may panic or fault on a damaged file.
+func guarded(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if failure := recover(); failure != nil {
-			err = damaged("the stable store %s is damaged: %v", path, failure)
+			err = damaged("the file %s is damaged: %v", stableName, failure)
 		}
 	}()
-	if info, err := os.Stat(path); !fresh && (errors.Is(err, os.ErrNotExist) || err == nil && info.Size() == 0) {
-		return nil, m, damaged("the stable store %s is missing or empty", path)
-	}
-	db, err = raftboltdb.NewBoltStore(path)
-	if pathError := new(os.PathError); errors.As(err, &pathError) || fresh {
-		return db, m, err
+	return use()
+}
+
+// readManifest reads that of a store which is not open, and writes nothing.
+func readManifest(dir string) (m manifest, err error) {
+	path := filepath.Join(dir, stableName)
+	if info, err := os.Stat(path); errors.Is(err, os.ErrNotExist) || err == nil && info.Size() == 0 {
+		return m, damaged("the file %s is missing or empty", stableName)
 	}
 	var blob []byte
-	if err == nil {
+	err = guarded(func() error {
+		db, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{ReadOnly: true}})
+		if err != nil {
+			return err
+		}
+		defer func() { _ = db.Close() }()
 		blob, err = db.Get(manifestKey)
-	}
+		return err
+	})
 	data, ok := queue.OpenBlob(blob)
-	if err == nil && !ok {
-		err = errors.New("its checksum is wrong")
+	switch {
+	case errors.As(err, new(*Damage)), errors.As(err, new(syscall.Errno)) && !unreadable(err):
+		return m, err
+	case err != nil:
+		return m, damaged("the file %s is damaged: %v", stableName, err)
+	case !ok:
+		return m, damaged("the file %s is damaged: its checksum is wrong", stableName)
+	}
+	return m, wire.Unpack(data, &m)
+}
+
+// renewStable puts the manifest in a new file. Nothing checks bbolt's own
+// pages, and to write through a damaged free list could panic at every start.
+func renewStable(dir string, m *manifest) (*raftboltdb.BoltStore, error) {
+	const temporary = stableName + ".new"
+	if err := os.RemoveAll(filepath.Join(dir, temporary)); err != nil {
+		return nil, err
+	}
+	db, err := raftboltdb.NewBoltStore(filepath.Join(dir, temporary))
+	if err != nil {
+		return nil, err
+	}
+	if err = db.Set(manifestKey, m.encode()); err == nil {
+		err = rename(dir, temporary, stableName)
 	}
 	if err != nil {
-		return db, m, damaged("the stable store %s is damaged: %v", path, err)
+		return nil, errors.Join(err, db.Close())
 	}
-	return db, m, wire.Unpack(data, &m)
+	return db, nil
 }
+
+func (m *manifest) encode() []byte { return queue.AppendBlob(nil, wire.Pack(m)) }
 
 // commit makes a change to the manifest durable, and then visible.
 func (s *Store) commit(change func(m *manifest) error) error {
@@ -92,8 +127,9 @@ func (s *Store) commit(change func(m *manifest) error) error {
 	}
 	next.Generation++
 	next.LastSerial = s.lastSerial.Load()
-	blob := queue.AppendBlob(nil, wire.Pack(&next))
-	if err := s.awaitRoom(len(blob), func() error { return s.stable.Set(manifestKey, blob) }); err != nil {
+	blob := next.encode()
+	write := func() error { return s.stable.Set(manifestKey, blob) }
+	if err := s.awaitRoom(len(blob), func() error { return guarded(write) }); err != nil {
 		return s.failed(fmt.Errorf("write the stable store: %w", err))
 	}
 	s.filesMu.Lock()

@@ -127,9 +127,9 @@ func Open(options Options) (_ *Store, err error) {
 
 func (s *Store) openMetadata(fresh bool) (err error) {
 	path := s.options.Path
-	logDir, stablePath := filepath.Join(path, logDirName), filepath.Join(path, stableName)
+	logDir := filepath.Join(path, logDirName)
 	if fresh {
-		if err := errors.Join(os.RemoveAll(stablePath), os.MkdirAll(logDir, 0o700)); err != nil {
+		if err := os.MkdirAll(logDir, 0o700); err != nil {
 			return err
 		}
 	}
@@ -137,17 +137,20 @@ func (s *Store) openMetadata(fresh bool) (err error) {
 		s.dir = s.options.WrapDir(s.dir)
 	}
 	var m manifest
-	err = s.withReserve(0, func() (err error) { // opening it writes
-		s.stable, m, err = openStable(stablePath, fresh)
+	if !fresh {
+		if m, err = readManifest(path); err != nil {
+			return err
+		}
+		if err := s.checkSize(markName, markSize); err != nil {
+			return err
+		}
+	}
+	err = s.withReserve(0, func() (err error) {
+		s.stable, err = renewStable(path, &m)
 		return err
 	})
 	if err != nil {
 		return err
-	}
-	if !fresh {
-		if err := s.checkSize(markName, markSize); err != nil {
-			return err
-		}
 	}
 	if s.mark.file, err = s.dir.Open(markName, disk.Write); err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/cmd/sluice/cli"
 	"github.com/sluicemq/sluice/cmd/sluice/dev"
+	"github.com/sluicemq/sluice/cmd/sluice/offline"
 	"github.com/sluicemq/sluice/cmd/sluice/serve"
 )
 
@@ -37,7 +38,7 @@ func newRoot(version string) *cobra.Command {
 		Version: version, SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddGroup(&cobra.Group{ID: "node", Title: "Running a broker:"})
-	for _, command := range []*cobra.Command{serve.Command(version, nil), dev.Command()} {
+	for _, command := range append([]*cobra.Command{serve.Command(version, nil), dev.Command()}, offline.Commands()...) {
 		command.GroupID = "node"
 		root.AddCommand(command)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/sluicemq/sluice/jepsen/rig"
@@ -75,4 +76,57 @@ func TestANodeDamagedWhileStoppedRepairsItself(t *testing.T) {
 	f.finish(t, c.Nodes[0])
 	c.Verify()
 	expectQueue(t, c.Nodes[0], "q", sent)
+}
+
+// startSealed returns a cluster whose messages are in sealed files under a
+// snapshot, which no node reads as it starts.
+func startSealed(t *testing.T, sent []string) *rig.Cluster {
+	c := rig.Start(t, 3)
+	fill(c.Nodes[0], "q", sent)
+	c.Verify()
+	c.KillAll()
+	c.StartAll()
+	for _, n := range c.Nodes {
+		takeBackup(t, n)
+	}
+	return c
+}
+
+func TestTheScrubRepairsTwoNodesInTurn(t *testing.T) {
+	t.Parallel()
+	sent := bodies(0, 100, 1000)
+	c := startSealed(t, sent)
+	c.KillAll()
+	spoil(t, c.Nodes[0], sent[10])
+	spoil(t, c.Nodes[1], sent[90])
+	c.Nodes[0].Start()
+	c.Nodes[2].Start()
+	c.Nodes[0].AwaitLog("too few of the other nodes are up")
+	c.Nodes[0].Channel().Declare("it goes on serving", nil)
+	c.Nodes[1].Start()
+	for _, n := range c.Nodes[:2] {
+		n.AwaitLog("the repair is complete")
+		awaitRepaired(t, n)
+	}
+	c.Verify()
+	expectQueue(t, c.Nodes[0], "q", sent)
+}
+
+func TestDamageMetByAConsumerIsRepairedWhileRunning(t *testing.T) {
+	t.Parallel()
+	sent := bodies(0, 100, 1000)
+	c := startSealed(t, sent)
+	n := c.Nodes[1]
+	ch := n.Channel()
+	spoil(t, n, sent[50])
+	if deliveries, err := ch.Consume("q", "", false, false, false, false, nil); err == nil {
+		for d := range deliveries { // until the node starts again
+			if !slices.Contains(sent, string(d.Body)) {
+				t.Fatalf("a damaged message was delivered: %.40q", d.Body)
+			}
+		}
+	}
+	n.AwaitLog("the repair is complete")
+	awaitRepaired(t, n)
+	expectQueue(t, n, "q", sent)
 }

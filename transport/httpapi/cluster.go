@@ -14,6 +14,7 @@ func (s *Server) clusterRoutes() {
 	s.route("GET /api/cluster/verify", administrator, verifyCluster)
 	s.route("DELETE /api/cluster/nodes/{id}", administrator, removeNode)
 	s.route("POST /api/cluster/step-down", administrator, stepDown)
+	s.route("GET /api/backup", administrator, getBackup)
 }
 
 // ClusterJSON is the body of GET /api/cluster.
