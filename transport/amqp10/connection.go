@@ -43,6 +43,7 @@ type connection struct {
 	sessions map[uint16]*session
 	// control carries the commands that are no link's own.
 	control         *broker.Channel
+	channelCount    int
 	transactions    map[string]*transaction
 	lastTransaction uint64
 	// gathered is the size of all the messages whose frames are still arriving.
@@ -91,7 +92,7 @@ func (c *connection) serve() error {
 		_ = c.socket.SetReadDeadline(time.Now().Add(c.idleTimeout))
 		return ctx.Err()
 	}
-	c.control = c.conn.Channel(0, unheard{}, false)
+	c.control = c.newChannel(unheard{})
 	c.conn.Post(c.beat) // which also has the open sent
 	aborted := make(chan *queue.Error, 1)
 	go func() { aborted <- c.conn.Run(c) }()
@@ -197,6 +198,12 @@ func (c *connection) handle(f *frame) *fault {
 		return framingError.errorf("channel %d is above the channel-max of %d (max-channels)", f.channel, c.broker.Limits.MaxChannels-1)
 	}
 	return c.begin(f)
+}
+
+// newChannel numbers channels in turn, which gives operators a name for each.
+func (c *connection) newChannel(handler broker.Handler) *broker.Channel {
+	c.channelCount++
+	return c.conn.Channel(c.channelCount-1, handler, false)
 }
 
 // await sends a request, and blocks until the goroutine that writes has had its

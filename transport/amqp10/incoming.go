@@ -246,6 +246,9 @@ func (l *incoming) publish(ch *broker.Channel, d delivery) (err *fault) {
 		}
 	}
 	s := &l.sections
+	if size, limit := s.HeaderSize(), l.broker.Limits.MaxHeaderSize; int64(size) > limit { // before they are converted
+		return preconditionFailed.errorf("the message's headers take %d bytes, and max-header-size is %d", size, limit)
+	}
 	l.native = s.AppendNative(l.native[:0])
 	head := queue.Head{Exchange: d.route.exchange, RoutingKey: d.route.routingKey, Properties: l.converter.Properties(s), Native: l.native}
 	if d.route.keyIsSubject {

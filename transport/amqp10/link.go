@@ -97,7 +97,7 @@ func (s *session) attach(fields *codec.Items) *fault {
 		e := &incoming{link: l}
 		l.endpoint, handler = e, e
 	}
-	l.inner, s.links[a.handle] = s.conn.Channel(int(s.channel), handler, false), l.endpoint
+	l.inner, s.links[a.handle] = s.newChannel(handler), l.endpoint
 	// So that the link sees all that has been declared, through any node.
 	err := s.do(&fsm.Sync{})
 	if a.sendMode > sendMixed || a.receiveMode > 1 {

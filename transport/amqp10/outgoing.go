@@ -37,6 +37,15 @@ type outgoing struct {
 }
 
 func (l *outgoing) attach(a *attach) *fault {
+	err := l.consume(a)
+	// A shared subscription's queue goes with its last link, perhaps just as this one joins.
+	for tries := 0; err != nil && err.condition == notFound && a.source.has("shared") && tries < 3; tries++ {
+		err = l.consume(a)
+	}
+	return err
+}
+
+func (l *outgoing) consume(a *attach) *fault {
 	wanted, err := l.source(a)
 	if err != nil {
 		return err
@@ -122,7 +131,7 @@ func (l *outgoing) letGo() {
 		l.inner.Cancel(l.consumer.Tag, func() {})
 		l.inner.Settle(0, true, returning)
 	}
-	l.inner.Close(nil)
+	l.inner.Close(func() { l.forgetUnsettled() }) // again, for those that were on their way out
 }
 
 // Deliver implements broker.Handler. It sends as many frames as the session's

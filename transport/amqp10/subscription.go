@@ -1,6 +1,7 @@
 package amqp10
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/url"
@@ -99,8 +100,9 @@ func (l *outgoing) declareSubscription(definition *fsm.Definition, binding *queu
 	same := func(b *queue.Binding) bool {
 		return b.Source == binding.Source && b.Key == binding.Key && b.Arguments.Equal(binding.Arguments)
 	}
-	// Nothing is deleted for a subscriber who would then be refused.
-	if err := l.conn.Identity.May(l.conn.Vhost(), broker.Read, broker.Exchange, binding.Source); err != nil {
+	// Nothing is deleted or made for a subscriber who would then be refused.
+	id, vhost := l.conn.Identity, l.conn.Vhost()
+	if err := cmp.Or(id.May(vhost, broker.Read, broker.Exchange, binding.Source), id.May(vhost, broker.Read, broker.Queue, definition.Name)); err != nil {
 		return refusal(err)
 	}
 	if existing := l.conn.Lookup(definition.Name); len(existing.Bindings) > 0 && !slices.ContainsFunc(existing.Bindings, same) {

@@ -51,7 +51,7 @@ func (l *incoming) declare() state {
 	}
 	l.lastTransaction++
 	id := strconv.FormatUint(l.lastTransaction, 10)
-	t := &transaction{coordinator: l, inner: l.conn.Channel(int(l.channel), unheard{}, false)}
+	t := &transaction{coordinator: l, inner: l.newChannel(unheard{})}
 	t.doomed, l.transactions[id] = refusal(t.inner.Transact(true)), t
 	return state{outcome: codec.Declared, transaction: []byte(id)}
 }

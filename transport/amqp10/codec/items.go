@@ -28,11 +28,16 @@ func (v Value) Items() (items Items) {
 		if items.element = r.Uint8(); items.element != codeDescribed {
 			break
 		}
-		_, rest, _ := Read(r.Rest()) // the items' descriptor; a fault leaves nothing to read
+		_, rest, err := Read(r.Rest()) // the items' descriptor
+		if err != nil {
+			return Items{err: err}
+		}
 		r = wire.NewReader(rest)
 	}
 	if items.rest = r.Rest(); r.Err() != nil {
 		items.Fail(r.Err())
+	} else if kindOf[items.element] == kindCount {
+		items.Fail(fmt.Errorf("unknown format code %#02x for an array's items", items.element))
 	}
 	return items
 }

@@ -146,6 +146,11 @@ func (s *Sections) JMSDestination() (queue, topic bool) {
 	return false, false
 }
 
+// HeaderSize returns the size of all that is kept besides the body.
+func (s *Sections) HeaderSize() int {
+	return len(s.annotationsSection) + len(s.beforeBody) + len(s.afterBody)
+}
+
 // nativeFormat starts a native part. It is stored, so its layout cannot change.
 const nativeFormat = 1
 
