@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
@@ -86,7 +85,7 @@ func (b *browser) run(ctx context.Context, path string) error {
 	bar.off = bar.off || b.out.terminal || b.follow
 	defer bar.clear()
 	for b.limit == 0 || b.shown < b.limit {
-		p, err := remote.Fetch[page](ctx, b.broker, b.request(path))
+		p, err := b.fetch(ctx, b.request(path))
 		if err != nil {
 			return err
 		}
@@ -102,7 +101,7 @@ func (b *browser) run(ctx context.Context, path string) error {
 			notice("missed %s (positions %d to %d): gone from the queue before the browse got there", count(reached-b.next, "message"), b.next, reached-1)
 			b.next = reached
 		}
-		if err := b.show(p.Messages); err != nil {
+		if err := b.show(&p); err != nil {
 			return err
 		}
 		if bar.add(int64(b.next - from)); b.next < b.end {
@@ -124,18 +123,14 @@ func (b *browser) run(ctx context.Context, path string) error {
 }
 
 // show prints a page, and moves past it. An empty page is the end.
-func (b *browser) show(messages []json.RawMessage) error {
-	after := max(b.next, b.end)
-	if len(messages) > 0 {
-		var last listed
-		if err := json.Unmarshal(messages[len(messages)-1], &last); err != nil {
-			return err
-		}
-		after = last.Position + 1
+func (b *browser) show(p *page) error {
+	after, shown := max(b.next, b.end), uint64(len(p.Messages))
+	if shown > 0 {
+		after = p.Messages[shown-1].Position + 1
 	}
-	b.passedOver += after - b.next - uint64(len(messages))
-	b.next, b.shown = after, b.shown+uint64(len(messages))
-	if err := b.print(messages); err != nil {
+	b.passedOver += after - b.next - shown
+	b.next, b.shown = after, b.shown+shown
+	if err := b.print(p); err != nil {
 		return err
 	}
 	return b.out.Flush()

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/cmd/sluice/cli/remote"
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/field"
+	"github.com/sluicemq/sluice/queue/wire"
 	"github.com/sluicemq/sluice/transport/amqp091"
 	"github.com/sluicemq/sluice/transport/messagejson"
 )
@@ -30,15 +34,8 @@ type receiver struct {
 
 	written uint64
 	bar     *progress
-}
-
-// A delivered is a message as consume prints it, and as publish reads it.
-type delivered struct {
-	messagejson.Payload
-	Properties  messagejson.Properties `json:"properties"`
-	Exchange    string                 `json:"exchange"`
-	RoutingKey  string                 `json:"routing_key"`
-	Redelivered bool                   `json:"redelivered"`
+	// envelope is what --json last printed after a payload, and envelopeOf what that came from.
+	envelope, envelopeOf, scratch []byte
 }
 
 func (r *receiver) define(command *cobra.Command) {
@@ -201,32 +198,48 @@ func (r *receiver) receive(ctx context.Context, conn *amqp091.Client) error {
 	rest()
 	for conn.BeforeWait = settle; !r.done(); {
 		e, err := conn.Next()
-		if errors.Is(err, amqp091.ErrInterrupted) {
-			break
-		} else if err == nil && e.Kind == amqp091.Cancelled {
+		switch {
+		case errors.Is(err, amqp091.ErrInterrupted):
+			return errors.Join(settle(), conn.Close())
+		case err != nil:
+		case e.Kind == amqp091.Cancelled:
 			err = finalError{fmt.Errorf("the broker has cancelled the consumer: queue %s was deleted", r.queue)}
+		case e.Kind == amqp091.Delivered:
+			if last == acked {
+				idle.Stop() // time spent on a slow reader is not idleness
+			}
+			last, err = e.Tag, r.write(e)
 		}
 		if err != nil {
 			conn.Abort()
 			return err
 		}
-		if e.Kind == amqp091.Delivered {
-			if last == acked {
-				idle.Stop() // time spent on a slow reader is not idleness
-			}
-			last = e.Tag
-			r.write(e)
-		}
 	}
 	return errors.Join(settle(), conn.Close())
 }
 
-func (r *receiver) write(e *amqp091.Event) {
+func (r *receiver) write(e *amqp091.Event) error {
 	if r.written++; !r.json {
 		r.out.body(e.Body)
-		return
+		return nil
 	}
-	writeJSON(r.out, delivered{
-		messagejson.NewPayload(e.Body), messagejson.NewProperties(e.Properties), string(e.Exchange), string(e.RoutingKey), e.Redelivered,
-	})
+	// Most messages differ from the one before only in their bodies.
+	r.scratch = strconv.AppendBool(wire.AppendShort(wire.AppendShort(r.scratch[:0], e.Exchange), e.RoutingKey), e.Redelivered)
+	if r.scratch = append(r.scratch, e.Properties...); !bytes.Equal(r.scratch, r.envelopeOf) {
+		r.scratch, r.envelopeOf = r.envelopeOf, r.scratch
+		var err error
+		r.envelope, err = json.Marshal(struct {
+			Properties  messagejson.Properties `json:"properties"`
+			Exchange    string                 `json:"exchange"`
+			RoutingKey  string                 `json:"routing_key"`
+			Redelivered bool                   `json:"redelivered"`
+		}{messagejson.NewProperties(e.Properties), string(e.Exchange), string(e.RoutingKey), e.Redelivered})
+		if err != nil {
+			return finalError{err}
+		}
+	}
+	payload, _ := json.Marshal(messagejson.NewPayload(e.Body))
+	r.scratch = append(append(append(r.scratch[:0], payload[:len(payload)-1]...), ','), r.envelope[1:]...)
+	r.out.jsonLine(r.scratch)
+	return nil
 }

@@ -20,7 +20,12 @@ import (
 )
 
 func (c *client) overview() *cobra.Command {
-	return c.show("overview", "Show the broker's version, totals, rates and listeners", "overview")
+	return command("overview", "Show the broker's version, totals, rates and listeners", func(ctx context.Context, _ []string) error {
+		return c.print(ctx, get(c.path("overview")), func(v field.Value) {
+			// These are the same on every broker, and are there for RabbitMQ's tools.
+			c.out.fields(field.Nested(v.Table().Without("exchange_types", "rabbitmq_version", "management_version", "rates_mode", "default_queue_type")))
+		})
+	})
 }
 
 func (c *client) cluster() *cobra.Command {

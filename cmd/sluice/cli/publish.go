@@ -68,7 +68,7 @@ func (c *client) publish() *cobra.Command {
 		return p.run(ctx, s)
 	})
 	publish.Example = `  sluice publish orders 'first order' 'second order'
-  sluice publish orders --content-type application/json < orders.jsonl
+  sluice publish orders --input json < orders.jsonl
   sluice publish --topic news --key weather.oslo 'Rain'
   sluice browse orders --json | sluice publish orders.copy --input messages`
 	f := publish.Flags()
@@ -77,7 +77,7 @@ func (c *client) publish() *cobra.Command {
 	f.StringVar(&p.exchange, "topic", "", "the same as --exchange, for a `topic`")
 	f.StringVar(&s.key, "key", "", "the routing `key`, with --exchange")
 	f.BoolVar(&p.mandatory, "mandatory", false, "with --exchange, fail if no queue takes a message")
-	f.StringVar(&s.form, "input", asLines, "`form` of standard input: lines (each a body), messages (each line as --json prints one) or whole (one body)")
+	f.StringVar(&s.form, "input", asLines, "`form` of standard input: lines (each a body), json (the same, checked to be JSON), messages (each line as --json prints one) or whole (one body)")
 	headers, properties := tableFlags{f, &s.headers}, tableFlags{f, &s.properties}
 	headers.pairs("header", "a header")
 	properties.define("content-type", "content_type", asText, "the bodies' media `type`")

@@ -66,13 +66,13 @@ func (q *query) run(ctx context.Context, args []string) error {
 	}
 	// What a lost answer had leased returns by itself, so asking again is safe.
 	request := remote.Request{Method: http.MethodPost, Path: path + "/query", Query: q.parameters, Repeatable: true, Slow: q.wait}
-	p, err := remote.Fetch[page](ctx, q.broker, request)
+	p, err := q.fetch(ctx, request)
 	if err != nil {
 		return err
 	}
 	if q.clip = !q.consume; q.consume {
-		err = q.take(context.WithoutCancel(ctx), path, p.Messages)
-	} else if err = q.print(p.Messages); err == nil {
+		err = q.take(context.WithoutCancel(ctx), path, &p)
+	} else if err = q.print(&p); err == nil {
 		err = q.out.Flush()
 	}
 	if err == nil {
@@ -93,12 +93,13 @@ func (l *listing) remark(p *page) {
 	}
 }
 
-func (q *query) take(ctx context.Context, path string, messages []json.RawMessage) error {
-	receipts, err := receiptsOf(messages)
-	if err != nil || len(receipts) == 0 {
-		return err
+func (q *query) take(ctx context.Context, path string, p *page) error {
+	receipts := p.receipts()
+	if len(receipts) == 0 {
+		return nil
 	}
-	if err = q.print(messages); err == nil {
+	err := q.print(p)
+	if err == nil {
 		err = q.out.commit()
 	}
 	if err != nil {
@@ -113,19 +114,6 @@ func (q *query) take(ctx context.Context, path string, messages []json.RawMessag
 		return fmt.Errorf("%s written but perhaps not removed, and may come again: %w", count(len(receipts)-settled, "message"), err)
 	}
 	return nil
-}
-
-func receiptsOf(messages []json.RawMessage) (receipts []string, err error) {
-	for _, encoded := range messages {
-		var m struct{ Receipt string }
-		if err := json.Unmarshal(encoded, &m); err != nil {
-			return nil, err
-		}
-		if m.Receipt != "" {
-			receipts = append(receipts, m.Receipt)
-		}
-	}
-	return receipts, nil
 }
 
 type settleReply struct {
@@ -165,11 +153,10 @@ func (c *client) admin() *cobra.Command {
 		if c.json || json.Unmarshal(answer, &p) != nil || p.Messages == nil {
 			return c.printAnswer(answer, c.out.fields)
 		}
-		receipts, err := receiptsOf(p.Messages)
-		if err = errors.Join(err, l.print(p.Messages)); err != nil {
+		if err := l.print(&p); err != nil {
 			return err
 		}
-		if len(receipts) > 0 {
+		if receipts := p.receipts(); len(receipts) > 0 {
 			c.out.line(safe("receipts: " + strings.Join(receipts, " ")))
 		}
 		defer l.remark(&p)

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/cmd/sluice/serve"
 	"github.com/sluicemq/sluice/queue"
@@ -18,6 +21,7 @@ import (
 // The forms of publish's input.
 const (
 	asLines    = "lines"
+	asJSON     = "json"
 	asMessages = "messages"
 	asWhole    = "whole"
 )
@@ -52,15 +56,22 @@ type source struct {
 	arguments []string
 	input     io.Reader
 	encoded   queue.Properties
-	batch     []outgoing
-	batches   chan<- []outgoing
+	// Most lines have the same properties as the one before.
+	lastText    json.RawMessage
+	lastEncoded queue.Properties
+
+	batch   []outgoing
+	batches chan<- []outgoing
 	// err may be read once batches is closed.
 	err error
 }
 
 func (s *source) prepare(arguments []string) (err error) {
-	if s.form != asLines && s.form != asMessages && s.form != asWhole {
-		return fmt.Errorf("--input must be %s, %s or %s, not %q", asLines, asMessages, asWhole, s.form)
+	if forms := []string{asLines, asJSON, asMessages, asWhole}; !slices.Contains(forms, s.form) {
+		return fmt.Errorf("--input must be one of %s, not %q", strings.Join(forms, ", "), s.form)
+	}
+	if s.form == asJSON && s.properties.Get("content_type").Kind == field.Missing {
+		s.properties = s.properties.Append("content_type", field.String("application/json"))
 	}
 	if s.arguments, s.input = arguments, os.Stdin; len(arguments) == 0 && isTerminal(os.Stdin) {
 		notice("reading messages from the terminal; end with Ctrl-D")
@@ -153,12 +164,20 @@ func (s *source) readLines() error {
 
 func (s *source) add(number int, text []byte) error {
 	m := outgoing{number: number, key: s.key, properties: s.encoded, body: text}
-	if s.form == asMessages {
-		if len(bytes.TrimSpace(text)) == 0 {
-			return nil
-		} else if err := s.parse(&m); err != nil {
-			return fmt.Errorf("line %d: %w", number, err)
-		}
+	var err error
+	switch {
+	case s.form != asJSON && s.form != asMessages:
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil
+	case !utf8.Valid(text): // the decoder would put U+FFFD in its place
+		err = errors.New("it is not UTF-8")
+	case s.form == asMessages:
+		err = s.parse(&m)
+	case !json.Valid(text):
+		err = fmt.Errorf("it is not one JSON value: %w", json.Unmarshal(text, new(json.RawMessage)))
+	}
+	if err != nil {
+		return fmt.Errorf("line %d: %w", number, err)
 	}
 	if s.batch = append(s.batch, m); len(s.batch) == maxBatch {
 		s.flush()
@@ -171,8 +190,8 @@ func (s *source) parse(m *outgoing) (err error) {
 	var described struct {
 		Payload    json.RawMessage
 		Encoding   string `json:"payload_encoding"`
-		Properties field.Table
-		Headers    field.Table
+		Properties json.RawMessage
+		Headers    json.RawMessage
 		RoutingKey string `json:"routing_key"`
 	}
 	if err := json.Unmarshal(m.body, &described); err != nil {
@@ -180,7 +199,7 @@ func (s *source) parse(m *outgoing) (err error) {
 	}
 	switch payload := (messagejson.Payload{Encoding: described.Encoding}); {
 	case described.Payload == nil:
-		return errors.New(`it has no "payload"; to publish each line as it is, leave out --input`)
+		return errors.New(`it has no "payload"; to publish each line as it is, use --input json`)
 	case described.Headers != nil:
 		return errors.New(`"headers" belongs inside "properties"`)
 	case described.Payload[0] != '"':
@@ -194,7 +213,18 @@ func (s *source) parse(m *outgoing) (err error) {
 		m.key = described.RoutingKey
 	}
 	if err == nil && len(described.Properties) > 0 {
-		m.properties, err = s.encode(described.Properties)
+		m.properties, err = s.parseProperties(described.Properties)
 	}
 	return errors.Join(err, checkNames(m.key))
+}
+
+func (s *source) parseProperties(text json.RawMessage) (_ queue.Properties, err error) {
+	if !bytes.Equal(text, s.lastText) {
+		var own field.Table
+		if err = own.UnmarshalJSON(text); err == nil {
+			s.lastEncoded, err = s.encode(own)
+		}
+		s.lastText = text
+	}
+	return s.lastEncoded, err
 }
