@@ -87,6 +87,8 @@ func (c *cluster) run(ctx context.Context, serveFlags []string) (err error) {
 }
 
 func (c *cluster) awaitReady(ctx context.Context) error {
+	const patience = 2 * time.Minute
+	late := time.After(patience)
 	for _, n := range c.nodes {
 		for !n.ready(ctx) && ctx.Err() == nil {
 			select {
@@ -94,6 +96,8 @@ func (c *cluster) awaitReady(ctx context.Context) error {
 				if failed.running = false; !interrupted(ctx) {
 					return fmt.Errorf("%s did not start: %s", failed.name, failed.lastWords())
 				}
+			case <-late:
+				return fmt.Errorf("%s is not ready at http://%s after %s; it last said: %s", n.name, n.http, patience, n.lastWords())
 			case <-time.After(50 * time.Millisecond):
 			}
 		}

@@ -8,10 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -90,6 +91,8 @@ func (b *Broker) send(parent context.Context, e endpoint, r Request, read func(i
 	if len(r.Query) > 0 {
 		address += "?" + r.Query.Encode()
 	}
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	request, err := http.NewRequestWithContext(ctx, r.Method, address, bytes.NewReader(r.Body))
 	if err != nil {
 		return err
@@ -100,6 +103,7 @@ func (b *Broker) send(parent context.Context, e endpoint, r Request, read func(i
 	}
 	response, err := b.httpClient.Do(request)
 	if err != nil {
+		r.Repeatable = r.Repeatable || !connected.Load()
 		return r.failure(parent, e, errors.Unwrap(err)) // the wrapper only repeats the URL
 	}
 	defer func() { _ = response.Body.Close() }()
@@ -117,11 +121,10 @@ func (b *Broker) send(parent context.Context, e endpoint, r Request, read func(i
 
 // failure tells whether a request that got no answer may go to another node.
 func (r *Request) failure(ctx context.Context, e endpoint, err error) error {
-	op, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case r.Repeatable || r.Method == http.MethodGet || op != nil && op.Op == "dial":
+	case r.Repeatable || r.Method == http.MethodGet:
 		return unavailable{err}
 	}
 	return fmt.Errorf("%s: %w; the request may or may not have taken effect", e, err)
