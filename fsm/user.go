@@ -12,6 +12,8 @@ import (
 // be kept and shared.
 type User struct {
 	Name string
+	// Since is the entry that created the user, which tells it from an earlier one of its name.
+	Since uint64 `codec:",omitempty"`
 	// PasswordHash is empty for a user who cannot log in by password.
 	PasswordHash     string   `codec:",omitempty"`
 	HashingAlgorithm string   `codec:",omitempty"`
@@ -75,7 +77,7 @@ type PutUser struct {
 }
 
 func (p *PutUser) apply(c *call) *queue.Error {
-	user := &User{Name: p.Name, PasswordHash: p.PasswordHash, HashingAlgorithm: p.HashingAlgorithm, Tags: p.Tags}
+	user := &User{Name: p.Name, Since: c.Index, PasswordHash: p.PasswordHash, HashingAlgorithm: p.HashingAlgorithm, Tags: p.Tags}
 	old := c.users[p.Name]
 	if old != nil {
 		if p.KeepTags {
@@ -84,7 +86,7 @@ func (p *PutUser) apply(c *call) *queue.Error {
 		if err := c.keepAdministrator(old); err != nil && !slices.Contains(user.Tags, AdministratorTag) {
 			return err
 		}
-		user.Permissions = old.Permissions
+		user.Since, user.Permissions = old.Since, old.Permissions
 		if p.KeepPassword {
 			user.PasswordHash, user.HashingAlgorithm = old.PasswordHash, old.HashingAlgorithm
 		}

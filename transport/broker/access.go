@@ -53,6 +53,17 @@ func (b *Broker) accessChanged(m *fsm.Machine) {
 		}
 	}
 	close(b.access.Swap(a).superseded)
+	// Not through Run, which a client that has stopped reading holds up.
+	for _, c := range b.connections {
+		if c.caller.Connection != 0 {
+			c.expelIfBarred()
+		}
+	}
+}
+
+// reviewAll needs the broker's lock. It comes after the entry's effects, so that
+// a request which deletes its own user still has its answer.
+func (b *Broker) reviewAll() {
 	for _, c := range b.connections {
 		c.Post(c.reviewAccess)
 	}
@@ -71,6 +82,7 @@ func (b *Broker) ClusterName() string {
 type Identity struct {
 	Name   string
 	broker *Broker
+	since  uint64
 	// internal is set for the node itself, which may do what guest may.
 	internal bool
 }
@@ -79,7 +91,10 @@ func (id Identity) user() *fsm.User {
 	if id.internal {
 		return guestUser
 	}
-	return id.broker.access.Load().users[id.Name]
+	if user := id.broker.access.Load().users[id.Name]; user != nil && user.Since == id.since {
+		return user
+	}
+	return nil
 }
 
 // Tags returns the user's tags.
@@ -95,9 +110,8 @@ func (id Identity) Administrator() bool { return slices.Contains(id.Tags(), Admi
 
 // Permission returns the user's permission in a vhost that exists.
 func (id Identity) Permission(vhost string) (fsm.Permission, bool) {
-	a := id.broker.access.Load()
-	switch user := a.users[id.Name]; {
-	case user == nil || !a.vhosts[vhost]:
+	switch user := id.user(); {
+	case user == nil || !id.broker.access.Load().vhosts[vhost]:
 		return fsm.Permission{}, false
 	case user == guestUser:
 		return fsm.FullPermission(vhost), true
@@ -143,15 +157,18 @@ func (b *Broker) login(ctx context.Context, name string, accepts func(*fsm.User)
 			return id, err
 		}
 	}
-	tried := id.user()
-	if accepts(tried) {
-		return id, nil
+	user := b.access.Load().users[name]
+	if tried := user; !accepts(tried) {
+		// The user may have been put through another node a moment ago.
+		if s := b.node.Session(); s != nil && b.catchUp(ctx, s) == nil {
+			user = b.access.Load().users[name]
+		}
+		if user == tried || !accepts(user) {
+			return Identity{}, errLogin
+		}
 	}
-	// The user may have been put through another node a moment ago.
-	if s := b.node.Session(); s != nil && b.catchUp(ctx, s) == nil && id.user() != tried && accepts(id.user()) {
-		return id, nil
-	}
-	return id, errLogin
+	id.since = user.Since
+	return id, nil
 }
 
 // LoginPlain checks the response of SASL's PLAIN mechanism (RFC 4616).

@@ -76,6 +76,9 @@ func (r *Request) Import(d *fsm.Definitions, digest string) (made bool, err *que
 	}
 	r.sendMu.Unlock()
 	reply, err := r.Do(&fsm.Import{Digest: digest})
+	if err != nil && err.Code != queue.ConnectionForced {
+		return false, queue.PreconditionFailed.Errorf("nothing was imported: %s", err.Text)
+	}
 	return err == nil && reply.Created, err
 }
 

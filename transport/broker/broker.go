@@ -85,6 +85,7 @@ func (b *Broker) Applied(m *fsm.Machine, s *cluster.Session, output *fsm.Output)
 	defer b.mu.Unlock()
 	if s != b.session || m.AccessVersion != b.access.Load().version {
 		b.accessChanged(m)
+		defer b.reviewAll()
 	}
 	if s != b.session {
 		b.session = s

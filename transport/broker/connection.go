@@ -174,15 +174,18 @@ func (c *Connection) release() {
 
 // reviewAccess applies a change of users or permissions to a running connection.
 func (c *Connection) reviewAccess() {
-	switch _, permitted := c.Identity.Permission(c.Vhost()); {
-	case c.Identity.user() == nil:
-		c.Abort(queue.ConnectionForced.Errorf("user '%s' is deleted", c.Identity.Name))
-	case c.caller.Connection == 0:
-	case !permitted:
-		c.Abort(queue.ConnectionForced.Errorf("%s", c.Identity.Enter(c.Vhost()).Text))
-	default:
+	if c.expelIfBarred(); c.ctx.Err() == nil {
 		for _, ch := range c.Channels() {
 			ch.reviewConsumers()
 		}
+	}
+}
+
+func (c *Connection) expelIfBarred() {
+	switch _, permitted := c.Identity.Permission(c.Vhost()); {
+	case c.Identity.user() == nil:
+		c.Abort(queue.ConnectionForced.Errorf("user '%s' is deleted", c.Identity.Name))
+	case !permitted && c.caller.Connection != 0:
+		c.Abort(queue.ConnectionForced.Errorf("vhost '%s' is deleted, or closed to user '%s'", c.Vhost(), c.Identity.Name))
 	}
 }

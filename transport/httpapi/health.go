@@ -7,10 +7,10 @@ type statusJSON struct {
 }
 
 func (s *Server) healthRoutes() {
-	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+	s.handle("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, statusJSON{"ok"})
 	})
-	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+	s.handle("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if why := s.broker.WhyNotReady(); why == "" {
 			writeJSON(w, http.StatusOK, statusJSON{"ok"})
 		} else {

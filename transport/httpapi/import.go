@@ -51,6 +51,9 @@ func PlanImport(rules *broker.Options, text []byte, vhost string) (*ImportPlan, 
 	if err := cmp.Or(json.Unmarshal(text, &sections), json.Unmarshal(text, &d)); err != nil {
 		return nil, queue.PreconditionFailed.Errorf("the definitions are not valid: %v", explainJSON(text, err))
 	}
+	if sections == nil {
+		return nil, queue.PreconditionFailed.Errorf("the definitions are not valid: they must be a JSON object")
+	}
 	p := &ImportPlan{rules: rules, contents: map[string]*fsm.VhostContents{}, left: map[item]bool{}, unread: map[string]int{}}
 	for _, key := range slices.Sorted(maps.Keys(sections)) {
 		if !slices.Contains(knownSections, strings.ToLower(key)) {

@@ -9,7 +9,7 @@ import (
 
 // ServeMetrics adds /metrics, for users who may monitor: it names queues of every vhost.
 func (s *Server) ServeMetrics(handlers metrics.Handlers) {
-	s.mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+	s.handle("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		c := &call{broker: s.broker, w: w, r: r}
 		switch err := c.login(monitoring); {
 		case err == nil:

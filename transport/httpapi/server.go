@@ -19,6 +19,8 @@ import (
 type Server struct {
 	broker *broker.Broker
 	mux    *http.ServeMux
+	// patterns lists the routes, which a test compares with their description.
+	patterns []string
 }
 
 // A role is the least that a route asks of a user. Each includes those before it.
@@ -69,14 +71,21 @@ func New(b *broker.Broker) *Server {
 	s.definitionRoutes()
 	s.featureRoutes()
 	s.checkRoutes()
+	s.openAPIRoutes()
 	s.profileRoutes()
 	return s
+}
+
+// handle serves a pattern to anyone.
+func (s *Server) handle(pattern string, handler http.HandlerFunc) {
+	s.patterns = append(s.patterns, pattern)
+	s.mux.HandleFunc(pattern, handler)
 }
 
 // route serves a pattern to users who have logged in. The handler writes the
 // response, or else returns the error to answer with.
 func (s *Server) route(pattern string, least role, handle func(*call) *queue.Error) {
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	s.handle(pattern, func(w http.ResponseWriter, r *http.Request) {
 		c := &call{broker: s.broker, w: w, r: r}
 		defer c.end()
 		err := c.login(least)
