@@ -7,7 +7,7 @@ DIST ?= dist
 SEED ?= 1
 SEEDS ?= 50
 
-.PHONY: build run up image-files dist test lint fuzz clean clients differential
+.PHONY: build run up image-files dist test lint fuzz clean clients differential jepsen
 
 build: ## Write bin/sluice
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
@@ -37,6 +37,9 @@ clients: ## Install other people's clients, and run them against a cluster
 differential: ## Compare SEEDS random sessions, from SEED on, with RabbitMQ's
 	e2e/differential/with-rabbitmq sh -c 'go test -count=1 -run RabbitMQ ./e2e/messaging && \
 		go test -count=1 -timeout 0 -parallel 8 ./e2e/differential -seed $(SEED) -seeds $(SEEDS)'
+
+jepsen: ## Run the fault suite: make jepsen FLAGS='--fault isolate --workload queue --seed 7 --length 2m'
+	go run ./jepsen $(FLAGS)
 
 lint: ## Run golangci-lint
 	$(GOLANGCI_LINT) run ./...

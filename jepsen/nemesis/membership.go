@@ -100,8 +100,8 @@ func (i *injection) leaveBehind() []*rig.Node {
 	i.describe("%s", nodes[0].Name)
 	i.kill(nodes[0])
 	sleep(i.ctx, 4500*time.Millisecond) // the leader keeps more log for a node that was heard lately
-	const segments, size = 24, 128 << 10
-	i.must(await(i.ctx, i.Deadline, func() error { return publish(i.ctx, nodes[1], segments*i.SegmentSize/size, size) }))
+	const segments = 24
+	i.must(await(i.ctx, i.Deadline, func() error { return publish(i.ctx, nodes[1], segments*i.SegmentSize/fillerSize, fillerSize) }))
 	return nodes
 }
 

@@ -72,6 +72,7 @@ var faults = []fault{
 	{"kill-installing", other, killInstalling},
 	{"rolling-restart", other, rollingRestart},
 	{"client-cut", other, clientCut},
+	{"storm", other, storm},
 }
 
 // Mixed stands for all the faults in a random order, some on top of others.
@@ -221,6 +222,9 @@ func (n *Nemesis) Recover(ctx context.Context) error {
 	history.Add(n.History, &n.History.Recoveries, r)
 	return err
 }
+
+// fillerSize is the size of the messages that only make the log grow.
+const fillerSize = 128 << 10
 
 // publishTimeout bounds one try at publishing.
 const publishTimeout = 10 * time.Second

@@ -56,7 +56,7 @@ func surprising(err error) bool {
 		return refusal.Server && refusal.Code != amqp.ConnectionForced
 	}
 	status := new(rig.StatusError)
-	return errors.As(err, &status) && status.Status != http.StatusServiceUnavailable
+	return errors.As(err, &status) && status.Status != http.StatusServiceUnavailable || surprisingAMQP10(err)
 }
 
 func refusedWith(err error, code int) bool {

@@ -71,7 +71,18 @@ func (k consumer) run(c *client) error {
 	return err
 }
 
-var errCutOff = errors.New("the client was cut off")
+// obeyCutOff resets the client's socket if it holds messages and CutOff is waiting.
+func (c *client) obeyCutOff(held int) error {
+	if held == 0 {
+		return nil
+	}
+	select {
+	case <-c.cutOff:
+		return errors.Join(errors.New("the client was cut off"), c.socket.SetLinger(0), c.socket.Close())
+	default:
+		return nil
+	}
+}
 
 // lull is how long a consumer waits for more before it settles what it has.
 const lull = 2 * time.Millisecond
@@ -101,15 +112,10 @@ func (c *client) settle(s *subscription) error {
 		}
 		held, tags = append(held, c.delivered(s, d)), append(tags, d.DeliveryTag)
 	}
-	if len(held) == 0 {
-		return nil
+	err := c.obeyCutOff(len(held))
+	if err != nil || len(held) == 0 {
+		return err
 	}
-	select {
-	case <-c.cutOff:
-		return errors.Join(errCutOff, c.socket.SetLinger(0), c.socket.Close())
-	default:
-	}
-	var err error
 	for i := 0; i < len(held) && err == nil; i++ {
 		d := &held[i]
 		d.Settled = c.history.Now()

@@ -53,6 +53,7 @@ var workloads = map[string]func() workload{
 	"overflow":    overflow,
 	"topic":       consumableTopic,
 	"auto-delete": autoDelete,
+	"amqp10":      overAMQP10,
 }
 
 // Names lists the workloads.
