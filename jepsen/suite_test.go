@@ -110,10 +110,11 @@ func TestEveryFaultThatTheKernelMakes(t *testing.T) {
 func TestPlantedBugsAreCaught(t *testing.T) {
 	t.Parallel()
 	cases := map[string]struct{ flags, checker string }{
-		// Large segments, so that the lost end of the log holds no snapshot's entries and the nodes start.
-		"skipped-fsync":    {"--fault none,power-loss --workload browse --pace 20ms --segment-kib 16384", "loss"},
+		// A restart seals the start of the log, and with large segments no snapshot refers to
+		// its lost end. So the nodes come back, and only the checker can tell.
+		"skipped-fsync":    {"--fault kill-all,none,power-loss --workload browse --pace 20ms --segment-kib 16384", "loss"},
 		"early-confirm":    {"--fault isolate,isolate --workload queue", "replication"},
-		"no-deduplication": {"--fault one-way --workload queue", "redelivery"},
+		"no-deduplication": {"--fault one-way,one-way --workload queue", "redelivery"},
 		"wiped-node-votes": {"--fault damage-and-elect --workload browse,queue --deadline 20s", "damage"},
 	}
 	for _, bug := range planted.Names() {

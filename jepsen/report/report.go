@@ -3,6 +3,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -45,6 +46,7 @@ func Summarize(flags string, h *history.History, verdicts []check.Verdict) *Resu
 		Flags: flags, Began: h.Began.Format("2006-01-02 15:04:05.000"), Seconds: h.Now().Seconds(), Operations: map[history.Outcome]int{},
 		Deliveries: len(h.Deliveries), Sightings: len(h.Sightings), Faults: h.Faults, Verdicts: verdicts, Problems: h.Problems,
 	}
+	slices.SortFunc(r.Faults, func(a, b history.Fault) int { return cmp.Compare(a.Start, b.Start) })
 	for _, op := range h.Ops() {
 		r.Operations[op.Outcome]++
 	}
