@@ -119,31 +119,38 @@ func (n *Node) awaitNews(ctx context.Context, heard func() bool) {
 	}
 }
 
-// without counts the voters other than one node, those of them that answer, and
-// the non-voters that do.
-func (n *Node) without(id string) (voters, alive, joining int) {
+// A census counts the members other than one.
+type census struct {
+	voters, alive, nonVoters int
+	// sound is a voter that is up and knows of no damage, or "".
+	sound string
+}
+
+func (n *Node) without(id string) (c census) {
 	for _, answer := range n.Statuses(n.lifetime) {
 		switch {
 		case answer.Peer.ID == id:
-		case answer.Peer.Voter:
-			if voters++; answer.Err == nil {
-				alive++
+		case !answer.Peer.Voter:
+			c.nonVoters++
+		case answer.Err != nil:
+			c.voters++
+		default:
+			if c.voters, c.alive = c.voters+1, c.alive+1; answer.Value.Problem == "" {
+				c.sound = answer.Peer.ID
 			}
-		case answer.Err == nil:
-			joining++
 		}
 	}
-	return voters, alive, joining
+	return c
 }
 
 func (n *Node) remove(p Peer) (refusal string, err error) {
-	switch voters, alive, _ := n.without(p.ID); {
-	case voters == 0:
+	switch rest := n.without(p.ID); {
+	case rest.voters == 0:
 		return "the cluster's only voter cannot be removed", nil
-	case alive <= voters/2:
+	case rest.alive <= rest.voters/2:
 		return "without this node too few voters would be up to form a majority; remove those that are down first", nil
 	case p.ID == n.id:
-		return "", n.passOn()
+		return "", n.passOn("")
 	}
 	if err := n.raft().RemoveServer(raft.ServerID(p.ID), 0, changeTimeout).Error(); err != nil {
 		return "", err
@@ -153,17 +160,20 @@ func (n *Node) remove(p Peer) (refusal string, err error) {
 }
 
 func (n *Node) withdraw(p Peer) (refusal string, err error) {
-	switch voters, alive, joining := n.without(p.ID); {
+	switch rest := n.without(p.ID); {
 	case !p.Voter:
 		return "", nil
-	case voters == 0:
-		return "there is no other node to copy from; add one, or stop this one and run sluice recover", nil
-	case alive < voters && alive <= (voters+1)/2:
+	case rest.voters == 0:
+		return "there is no other node to copy from; stop this one and run sluice recover", nil
+	case rest.sound == "":
+		return "no other node is up and undamaged", nil
+	case n.repair.latent.Load() != nil:
+		// The leader's files are the ones that are copied, and it would meet its damage halfway.
+		return "", n.passOn(rest.sound)
+	case rest.alive < rest.voters && rest.alive <= (rest.voters+1)/2:
 		return "too few of the other nodes are up", nil
-	case joining > 0:
-		return "another node is still catching up", nil
-	case p.ID == n.id:
-		return "", n.passOn()
+	case rest.nonVoters > 0:
+		return "another node has yet to catch up", nil
 	}
 	return "", n.raft().DemoteVoter(raft.ServerID(p.ID), 0, changeTimeout).Error()
 }
@@ -175,20 +185,21 @@ func (n *Node) stepDown(leader Peer) (refusal string, err error) {
 	case n.voters() < 2:
 		return "there is no other voter to hand over to", nil
 	}
-	return "", n.passOn() // asking the next leader shows that there is one
+	return "", n.passOn("") // asking the next leader shows that there is one
 }
 
 // passOn hands over, and returns an error that has the caller ask the next leader.
-func (n *Node) passOn() error {
+func (n *Node) passOn(to string) error {
 	ctx, cancel := context.WithTimeout(n.lifetime, handOverTimeout)
 	defer cancel()
-	return cmp.Or(n.handOver(ctx), raft.ErrNotLeader)
+	return cmp.Or(n.handOver(ctx, to), raft.ErrNotLeader)
 }
 
-// handOver stops taking proposals, which their origins send again, and tells the
-// first voter that has the whole log to stand for election. Raft's own transfer
-// does the same, but can leave this node unable to lead ever again (hashicorp/raft #696).
-func (n *Node) handOver(ctx context.Context) error {
+// handOver stops taking proposals, which their origins send again, and tells a
+// voter to stand for election once it has the whole log: the one named, or else
+// the first. Raft's own transfer does the same, but can
+// leave this node unable to lead ever again (hashicorp/raft #696).
+func (n *Node) handOver(ctx context.Context, to string) error {
 	if n.voters() < 2 {
 		return errors.New("there is no other voter")
 	}
@@ -201,7 +212,8 @@ func (n *Node) handOver(ctx context.Context) error {
 		}
 		last, _ := n.store.LastIndex()
 		for _, p := range n.Peers() {
-			if progress := n.transport.Progress(p.ID); !told && p.Voter && progress.Needs > last && progress.Heard.After(began) {
+			if progress := n.transport.Progress(p.ID); !told && p.Voter && cmp.Or(to, p.ID) == p.ID &&
+				progress.Needs > last && progress.Heard.After(began) {
 				request := raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(n.id)}}
 				told = n.transport.TimeoutNow(raft.ServerID(p.ID), "", &request, &raft.TimeoutNowResponse{}) == nil
 			}

@@ -237,7 +237,7 @@ func (n *Node) leave() {
 	if n.raft().State() == raft.Leader {
 		ctx, cancel := context.WithTimeout(n.lifetime, leaveTimeout)
 		defer cancel()
-		_ = n.handOver(ctx) // without it, the others hold an election
+		_ = n.handOver(ctx, "") // without it, the others hold an election
 	}
 }
 
