@@ -33,6 +33,7 @@ test: ## Run the tests
 clients: ## Install other people's clients, and run them against a cluster
 	e2e/clients/install
 	SLUICE_TEST_CLIENTS=1 SLUICE_TEST_REQUIRE_TOOLS=1 go test -count=1 ./e2e/clients
+	go test -count=1 ./e2e/management -run TestOnThreeNodes/hole
 
 differential: ## Compare SEEDS random sessions, from SEED on, with RabbitMQ's
 	e2e/differential/with-rabbitmq sh -c 'go test -count=1 -run RabbitMQ ./e2e/messaging && \
