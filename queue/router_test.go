@@ -22,7 +22,7 @@ func wordsMatch(pattern, key []string) bool {
 }
 
 func TestTopicRouterAgreesWithTheDefinition(t *testing.T) {
-	keys := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "", "*", "#"}), 0, 5), func(words []string) string {
+	keys := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "", "*", "#", "fifteen-letters", "fifteen-letters+"}), 0, 5), func(words []string) string {
 		return strings.Join(words, ".")
 	})
 	rapid.Check(t, func(t *rapid.T) {

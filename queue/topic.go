@@ -22,7 +22,7 @@ type topicNode struct {
 	many     *topicNode // "#"
 	first    *topicNode // after word, which is then not in words
 	word     string
-	words    map[string]*topicNode
+	words    *wordMap
 	loops    bool // it is its parent's many, and so also matches further words
 	bindings bindingList
 	space    [1]*Binding
@@ -48,7 +48,7 @@ func (n *topicNode) child(word string) *topicNode {
 	if n.first != nil && n.word == word {
 		return n.first
 	}
-	return n.words[word]
+	return n.words.get([]byte(word))
 }
 
 func (n *topicNode) setChild(word string, child *topicNode) {
@@ -59,14 +59,10 @@ func (n *topicNode) setChild(word string, child *topicNode) {
 		n.many = child
 	case n.first != nil && n.word == word:
 		n.first = child
-	case child == nil:
-		delete(n.words, word)
-	case n.first == nil:
+	case child != nil && n.first == nil:
 		n.first, n.word = child, word
-	case n.words == nil:
-		n.words = map[string]*topicNode{word: child}
 	default:
-		n.words[word] = child
+		n.words = n.words.with(word, child)
 	}
 }
 
@@ -92,7 +88,7 @@ func (n *topicNode) remove(words []string, b *Binding) (empty bool) {
 	} else if child := n.child(words[0]); child != nil && child.remove(words[1:], b) {
 		n.setChild(words[0], nil)
 	}
-	return len(n.bindings) == 0 && len(n.words) == 0 && n.first == nil && n.one == nil && n.many == nil
+	return len(n.bindings) == 0 && n.words == nil && n.first == nil && n.one == nil && n.many == nil
 }
 
 func (r *topicRouter) Match(found []*Binding, key []byte, _ *Head) []*Binding {
@@ -106,7 +102,7 @@ func (r *topicRouter) Match(found []*Binding, key []byte, _ *Head) []*Binding {
 			if n.first != nil && n.word == string(word) {
 				r.reach(n.first)
 			} else {
-				r.reach(n.words[string(word)])
+				r.reach(n.words.get(word))
 			}
 			r.reach(n.one)
 			if n.loops {
@@ -130,5 +126,52 @@ func (r *topicRouter) reach(n *topicNode) {
 	for ; n != nil && n.seen != r.step; n = n.many {
 		n.seen = r.step
 		r.next = append(r.next, n)
+	}
+}
+
+// A wordMap keeps short words, which are nearly all, in its own slots, so that
+// finding one follows no pointer to its bytes. Nil is empty.
+type wordMap struct {
+	short map[shortWord]*topicNode
+	long  map[string]*topicNode
+}
+
+// A shortWord is a length and up to 15 bytes.
+type shortWord [16]byte
+
+func shorten(word []byte) (key shortWord, fits bool) {
+	key[0] = byte(len(word))
+	return key, copy(key[1:], word) == len(word)
+}
+
+func (m *wordMap) get(word []byte) *topicNode {
+	if m == nil {
+		return nil
+	}
+	if key, fits := shorten(word); fits {
+		return m.short[key]
+	}
+	return m.long[string(word)]
+}
+
+// with sets a word's node, or removes the word if that is nil.
+func (m *wordMap) with(word string, n *topicNode) *wordMap {
+	if m == nil {
+		m = &wordMap{map[shortWord]*topicNode{}, map[string]*topicNode{}}
+	}
+	if key, fits := shorten([]byte(word)); fits {
+		setNode(m.short, key, n)
+	} else {
+		setNode(m.long, word, n)
+	}
+	if len(m.short)+len(m.long) == 0 {
+		return nil
+	}
+	return m
+}
+
+func setNode[K comparable](nodes map[K]*topicNode, key K, n *topicNode) {
+	if nodes[key] = n; n == nil {
+		delete(nodes, key)
 	}
 }
