@@ -4,11 +4,14 @@
 package clients
 
 import (
+	"bytes"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -59,15 +62,33 @@ func TestAMQP091GoOwnTests(t *testing.T) {
 		_ = probe.Close()
 		n.HTTP = management
 	})
-	// Its examples dial fixed addresses, so only its tests are run.
-	output := run(t, job(t, c.Nodes[0], "go", "test", "-count=1", "-v", "-tags=integration", "-run=^Test", "github.com/rabbitmq/amqp091-go"))
-	// Its integration tests skip themselves if they cannot connect.
-	for line := range strings.Lines(output) {
-		if strings.Contains(line, "--- SKIP") && !strings.Contains(line, "WhenMemoryAlarmIsActive") { // it needs rabbitmqctl
-			t.Error(line)
-		}
+	const module, recovery = "github.com/rabbitmq/amqp091-go", "^Test(Connection|Channel)Recovery"
+	binary := filepath.Join(t.TempDir(), "amqp091.test")
+	run(t, job(t, c.Nodes[0], "go", "test", "-c", "-tags=integration", "-o", binary, module))
+	source := strings.TrimSpace(run(t, job(t, c.Nodes[0], "go", "list", "-f", "{{.Dir}}", module)))
+	// Its examples dial fixed addresses, so only its tests are run. Those of recovery
+	// mostly wait, so each gets a process of its own.
+	selections := [][]string{{"-test.run=^Test", "-test.skip=" + recovery}}
+	for name := range strings.FieldsSeq(run(t, job(t, c.Nodes[0], binary, "-test.list="+recovery))) {
+		selections = append(selections, []string{"-test.run=^" + name + "$"})
 	}
-	t.Logf("%d tests passed", strings.Count(output, "\n--- PASS"))
+	var running sync.WaitGroup
+	var passed atomic.Int64
+	for _, selection := range selections {
+		running.Go(func() {
+			command := job(t, c.Nodes[0], binary, append(selection, "-test.v", "-test.timeout=3m")...)
+			command.Dir = source
+			output, err := command.CombinedOutput()
+			// Its tests skip themselves if they cannot connect. One needs rabbitmqctl, and always does.
+			skipped := bytes.Count(output, []byte("--- SKIP")) - bytes.Count(output, []byte("--- SKIP: TestConnection_Close_WhenMemoryAlarmIsActive"))
+			if err != nil || skipped > 0 {
+				t.Errorf("%v: %v, with %d skipped\n%s", selection, err, skipped, output)
+			}
+			passed.Add(int64(bytes.Count(output, []byte("\n--- PASS"))))
+		})
+	}
+	running.Wait()
+	t.Logf("%d tests passed", passed.Load())
 	c.Verify()
 }
 
