@@ -156,6 +156,7 @@ func ParseBrowse(name string, values url.Values) (b broker.Browse, local bool, e
 	}
 	b.Selector, _ = p.selector()
 	b.Snapshot = p.flag("snapshot")
+	b.Truncate = p.signed(0, 1, "truncate")
 	if id, given := p.unsigned("queue_id"); given {
 		b.QueueID = &id
 	}

@@ -23,6 +23,8 @@ type Browse struct {
 	Snapshot bool
 	// QueueID, unless nil, must be the queue's.
 	QueueID *uint64
+	// Truncate, unless 0, is the most that is shown of each body.
+	Truncate int64
 }
 
 // ErrOtherQueue refuses a browse whose QueueID is not the queue's.
@@ -45,7 +47,7 @@ func (r *Request) Browse(b Browse) (*Listing, *queue.Error) {
 		}
 		return nil
 	}
-	l := &Listing{request: r, Browsed: true}
+	l := &Listing{request: r, Browsed: true, Truncate: b.Truncate}
 	l.refill = func() (err *queue.Error) {
 		r.unpin()
 		l.Deliveries = l.Deliveries[:0]

@@ -19,6 +19,8 @@ type Listing struct {
 	// Browsed is set for a browse, which has QueueID and Missed, and not More.
 	Browsed         bool
 	QueueID, Missed uint64
+	// Truncate is the browse's.
+	Truncate int64
 
 	request *Request
 	// refill, unless nil, replaces Deliveries with the next ones.

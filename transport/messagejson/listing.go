@@ -136,11 +136,18 @@ func (e *encoder) message(l *broker.Listing, m *broker.Message) error {
 		e.raw(`,"receipt":"`)
 		e.out = append(l.AppendReceipt(e.out, m), '"')
 	}
-	e.raw(`,"payload":"`)
 	write := e.wholeBody
 	if m.Chunked {
 		write = e.chunkedBody
 	}
+	if l.Truncate > 0 {
+		e.number(`,"payload_bytes":`, uint64(m.BodySize))
+		if int64(m.BodySize) > l.Truncate {
+			e.raw(`,"truncated":true`)
+			write = func(m *broker.Message) (bool, error) { return e.bodyStart(m, uint32(l.Truncate)) }
+		}
+	}
+	e.raw(`,"payload":"`)
 	text, err := write(m)
 	if err != nil {
 		return err
@@ -162,6 +169,27 @@ func (e *encoder) wholeBody(m *broker.Message) (text bool, err error) {
 		}
 	}); failure != nil {
 		return false, failure
+	}
+	return text, nil
+}
+
+// bodyStart writes up to size bytes of a longer body, and does not read the
+// rest. It cuts text between characters.
+func (e *encoder) bodyStart(m *broker.Message, size uint32) (text bool, err error) {
+	start := make([]byte, 0, size)
+	if failure := m.WriteBodyPart(0, size, func(part []byte) { start = append(start, part...) }); failure != nil {
+		return false, failure
+	}
+	whole := start
+	for i := len(start) - 1; i >= max(0, len(start)-utf8.UTFMax+1); i-- {
+		if !utf8.FullRune(start[i:]) {
+			whole = start[:i]
+		}
+	}
+	if text = utf8.Valid(whole); text {
+		e.out = appendEscaped(e.out, whole)
+	} else {
+		e.out = base64.StdEncoding.AppendEncode(e.out, start)
 	}
 	return text, nil
 }

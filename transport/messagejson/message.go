@@ -53,6 +53,9 @@ type Message struct {
 	Exchange    string     `json:"exchange"`
 	RoutingKey  string     `json:"routing_key"`
 	Redelivered bool       `json:"redelivered"`
+	// PayloadBytes, the whole body's size, and Truncated come from a browse with truncate.
+	PayloadBytes int64 `json:"payload_bytes,omitempty"`
+	Truncated    bool  `json:"truncated,omitempty"`
 	// Receipt settles a message that was taken under a lease.
 	Receipt string `json:"receipt,omitempty"`
 }
