@@ -64,6 +64,33 @@ type QueueJSON struct {
 	Refused uint64            `json:"refused"`
 	// Topic names the exchange whose backlog or history the queue is.
 	Topic string `json:"topic,omitempty"`
+	// Limit is absent from an unbounded queue.
+	Limit *LimitJSON `json:"limit,omitempty"`
+}
+
+// LimitJSON is a queue's bounds, whether its arguments or a policy set them.
+type LimitJSON struct {
+	Messages *int64 `json:"messages,omitempty"`
+	Bytes    *int64 `json:"bytes,omitempty"`
+	// Rejects is set if a full queue refuses publishes, and not if it drops its oldest messages.
+	Rejects bool `json:"rejects"`
+	// Fullness is the share used of the nearer bound.
+	Fullness float64 `json:"fullness"`
+}
+
+func describeLimit(q *fsm.Queue) *LimitJSON {
+	limit := &q.Options().Limit
+	share, bounded := limit.Fullness(&q.Totals)
+	if !bounded {
+		return nil
+	}
+	bound := func(n int64) *int64 {
+		if n == queue.None {
+			return nil
+		}
+		return &n
+	}
+	return &LimitJSON{bound(limit.Count), bound(limit.Bytes), limit.Policy != queue.DropHead, share}
 }
 
 // A queueDescriber holds what describing a queue needs from outside the state.
@@ -90,6 +117,7 @@ func (d queueDescriber) describe(m *fsm.Machine, q *fsm.Queue, now int64) QueueJ
 		Messages: q.Live.Count, MessagesReady: q.Ready.Count, MessagesUnacknowledged: q.Unacked.Count,
 		MessageBytes: q.Live.BodyBytes, MessageBytesReady: q.Ready.BodyBytes, MessageBytesUnacknowledged: q.Unacked.BodyBytes,
 		QueueID: q.ID, Start: q.Start(), End: q.End, MessagesDelayed: q.Delayed().Count, Browsers: len(q.Browsers()),
+		Limit:  describeLimit(q),
 		Paused: q.Paused, Refused: q.Stats.Refused, Node: d.leader, MessageStats: describeTraffic(broker.TrafficOf(&q.Stats), d.rates[q.ID]),
 	}
 	if rule := q.Rule(); rule != nil {
