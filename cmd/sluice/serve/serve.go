@@ -25,6 +25,7 @@ import (
 	"github.com/sluicemq/sluice/transport/broker"
 	"github.com/sluicemq/sluice/transport/httpapi"
 	"github.com/sluicemq/sluice/transport/metrics"
+	"github.com/sluicemq/sluice/transport/web"
 )
 
 // shutdownTimeout is how long clients have to take their last answers.
@@ -137,12 +138,13 @@ func (s *settings) run(ctx context.Context) (err error) {
 		go transport.Accept(consoleListener, func(socket net.Conn) { admin.ServeConsole(ctx, b, socket) })
 	}
 	api := httpapi.New(b)
+	api.ServeConsole(web.Routes())
 	api.ServeMetrics(metrics.New(b, s.metricsQueueLimit))
-	web := &http.Server{
+	httpServer := &http.Server{
 		Handler: api, ReadHeaderTimeout: b.Limits.HandshakeTimeout, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(b.Logger.Handler(), slog.LevelDebug),
 	}
-	go func() { _ = web.Serve(httpListener) }() // it returns only when shut down
+	go func() { _ = httpServer.Serve(httpListener) }() // it returns only when shut down
 	b.Logger.Info("started", "node", node.Name(), "version", b.Version, "amqp", s.amqpAddress, "http", s.httpAddress, "data", s.node.DataDir)
 
 	if err = s.definitions.load(ctx, b); err == nil {
@@ -153,7 +155,7 @@ func (s *settings) run(ctx context.Context) (err error) {
 	defer cancel()
 	_ = amqpListener.Close()
 	b.Close(closing)
-	_ = web.Shutdown(closing)
+	_ = httpServer.Shutdown(closing)
 	select {
 	case <-accepting:
 	case <-closing.Done():
