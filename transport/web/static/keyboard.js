@@ -16,8 +16,12 @@ export function onShortcut(event) {
   const element = shortcuts().find(candidate => candidate.dataset.key === event.key);
   if (!element) return;
   event.preventDefault();
-  if (takesText(element)) element.select();
-  else element.click();
+  if (takesText(element)) {
+    element.focus();
+    element.select();
+  } else {
+    element.click();
+  }
 }
 
 export function showShortcuts() {

@@ -25,7 +25,7 @@ export function cursor(resource, filter, signal) {
      */
     async before(stop, floor = 0) {
       const most = 4 * pageSize;
-      let reply = await between(0, undefined, 0);
+      let reply = await get(`${resource}/browse`, { truncate: 1 }, signal);
       let messages = [];
       // What arrives during the steps is not looked at, so the page must not claim to cover it.
       const { end } = reply;
