@@ -108,7 +108,7 @@ func BenchmarkHundredThousandQueues(b *testing.B) {
 	root := admin(b, rig.Start(b, 1).Nodes[0])
 	file, start := manyQueues("/", 100_000, ""), time.Now()
 	root.want(204, "POST definitions", file)
-	b.Logf("imported %d bytes in %v", len(file), time.Since(start))
+	b.Logf("imported %d bytes in %v", len(file), time.Since(start)) // shown by -v
 	for _, path := range []string{
 		"queues?page=1", "queues?page=1&name=region-77", "queues?page=1&name=7.p&use_regex=true", "queues?page=1&sort=messages",
 		"queues", "overview", "bindings?page=1", "definitions",

@@ -69,7 +69,8 @@ func (c caller) want(status int, request, body string, texts ...string) string {
 		r.Header, r.Host = c.header.Clone(), c.header.Get("Host")
 	}
 	r.SetBasicAuth(c.user, c.password)
-	response := must(http.DefaultClient.Do(r))
+	response, err := http.DefaultClient.Do(r)
+	check(err)
 	defer func() { _ = response.Body.Close() }()
 	answer := string(must(io.ReadAll(response.Body)))
 	if response.StatusCode != status {

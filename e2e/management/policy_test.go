@@ -36,7 +36,7 @@ func testPolicies(t *testing.T, root caller, nodes []*rig.Node) {
 	root.want(204, "PUT queues/policies/plain", "") // a policy does not change what must be declared
 
 	// Only the policy of highest priority applies, and the operator's beside it.
-	root.want(201, put+"strict", `{"pattern":"plain","priority":1,"definition":{"max-length":4,"overflow":"reject-publish"}}`)
+	root.want(201, put+"strict", `{"pattern":"plain","priority":1.0,"definition":{"max-length":4,"overflow":"reject-publish"}}`)
 	root.want(201, "PUT operator-policies/policies/most", `{"pattern":"plain","definition":{"max-length":3}}`)
 	fill("plain", 1)
 	root.publish(429, "policies", "amq.default", "plain", "is 3")

@@ -13,11 +13,14 @@ import (
 )
 
 // testRabbitHole provisions a tenant, watches it work, and takes it down, as Terraform and RabbitMQ's operator do.
+//
+//nolint:bodyclose // status closes them, and the others have no body
 func testRabbitHole(t *testing.T, root caller, nodes []*rig.Node) {
 	const vhost = "a/tenant"
 	c := must(hole.NewClient("http://"+root.node.HTTP, root.user, root.password))
 	status := func(response *http.Response, err error) int {
 		check(err)
+		check(response.Body.Close())
 		return response.StatusCode
 	}
 

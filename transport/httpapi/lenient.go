@@ -3,8 +3,9 @@ package httpapi
 import (
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
+
+	"github.com/sluicemq/sluice/queue/field"
 )
 
 // RabbitMQ's API takes several spellings of some values, and tools use them all.
@@ -24,7 +25,7 @@ func (f *Flag) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// A Number is a whole number, which may be written in quotes.
+// A Number is a whole number, which may be written in quotes or with a point.
 type Number int64
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -32,11 +33,13 @@ func (n *Number) UnmarshalJSON(data []byte) error {
 	if string(data) == "null" {
 		return nil
 	}
-	value, err := strconv.ParseInt(strings.Trim(string(data), `"`), 10, 64)
-	if err != nil {
+	var value field.Value
+	err := value.UnmarshalJSON(data)
+	whole, ok := value.Whole()
+	if err != nil || !ok {
 		return fmt.Errorf("%.40s is not a whole number", data)
 	}
-	*n = Number(value)
+	*n = Number(whole)
 	return nil
 }
 
