@@ -20,15 +20,15 @@ var currentTermKey = []byte("CurrentTerm")
 // Rebuilt describes the cluster of one node that Restore or Recover has made.
 // The node takes its name and address from the settings that it is started with.
 type Rebuilt struct {
-	Cluster, FormerCluster string
+	Cluster string
 	// Index is the last of the former cluster's entries that it has, and
 	// TimeMillis the Unix time of the last command.
 	Index      uint64
 	TimeMillis int64
 	Queues     int
 	Messages   int64
-	// FormerMembers names the nodes that the former cluster had.
-	FormerMembers []string
+	// FormerMembers counts the nodes that the former cluster had.
+	FormerMembers int
 
 	// Damaged is set if the data was. LostEntries counts the entries after Index
 	// that had to be left out, and LostMessages the unreadable messages by queue.
@@ -73,7 +73,6 @@ func Restore(path string, file io.Reader) (result Rebuilt, err error) {
 		if err := sink.Close(); err != nil {
 			return err
 		}
-		result.FormerCluster = header.Cluster
 		return result.refound(s, header.Index, header.Term)
 	}
 	err = withDirectory(path, func() error {
@@ -105,7 +104,7 @@ func Recover(path string, begin func(total int64) (progress func(bytes int))) (r
 			}
 			index, term = m.Index, m.Term
 		}
-		result = Rebuilt{FormerCluster: salvage.Cluster, Damaged: salvage.Damaged, LostMessages: map[string]int{}}
+		result = Rebuilt{Damaged: salvage.Damaged, LostMessages: map[string]int{}}
 		return store.Rebuild(path, func(s *store.Store) error {
 			if err := salvage.CopyTo(s, index, term, begin(salvage.Size)); err != nil {
 				return err
@@ -155,8 +154,8 @@ func (r *Rebuilt) refound(s *store.Store, snapshotIndex, snapshotTerm uint64) er
 		return err
 	}
 	r.Cluster, r.Index, r.TimeMillis = clusterID([]string{rand.Text()}), last, m.Now
-	for member := range m.Members() {
-		r.FormerMembers = append(r.FormerMembers, member.Name)
+	for range m.Members() {
+		r.FormerMembers++
 	}
 	index, term := last+1, lastTerm+1
 	if err := r.release(m, s, index, term); unreadable(err) {

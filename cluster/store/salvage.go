@@ -17,8 +17,6 @@ import (
 // A Salvage reads what it can of a store that is not open and may be damaged.
 // It does without the manifest, the mark and the files' tables if it has to.
 type Salvage struct {
-	// Cluster is the one that the store belonged to, if that is known.
-	Cluster string
 	// State is the snapshot's, or nil if there is none that is whole.
 	State []byte
 	// Index and Term are those of the snapshot, or 0 if the manifest is lost.
@@ -49,7 +47,7 @@ func OpenSalvage(path string) (*Salvage, error) {
 func surveyStore(path string) *Salvage {
 	v := &Salvage{dir: filepath.Join(path, logDirName)}
 	if m, err := readManifest(path); err == nil && v.agreesWith(&m) {
-		v.Cluster, v.files = m.Identity.Cluster, slices.Clone(m.Files)
+		v.files = slices.Clone(m.Files)
 		v.files = slices.Insert(v.files, fileAt(v.files, pageSpace), fileInfo{Serial: m.Active, Last: pageSpace - 1})
 		if m.Snapshot != nil && v.readSnapshot(m.Snapshot.Serial) {
 			v.Index, v.Term = m.Snapshot.Meta.Index, m.Snapshot.Meta.Term

@@ -115,8 +115,8 @@ the former data beside the new, so it needs room for a copy.`,
 
 func losses(r *cluster.Rebuilt) string {
 	var lines []string
-	if len(r.FormerMembers) != 1 {
-		lines = append(lines, fmt.Sprintf("whatever the cluster %q confirmed after that entry without this node", r.FormerMembers))
+	if r.FormerMembers != 1 {
+		lines = append(lines, "whatever the former cluster confirmed after that entry without this node")
 	}
 	if r.LostEntries > 0 {
 		lines = append(lines, fmt.Sprintf("the %d log entries after it, which follow damage", r.LostEntries))
