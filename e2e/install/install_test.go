@@ -98,7 +98,8 @@ func TestGoInstallFromAClone(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
 	run(t, clone, nil, git, "clone", "--quiet", "file://"+run(t, checkout, nil, git, "rev-parse", "--show-toplevel"), ".")
 	// With these settings it is built mostly from what the archive left in the cache.
-	run(t, clone, []string{"GOBIN=" + bin, "CGO_ENABLED=0"}, "go", "install", "-trimpath", "./cmd/sluice")
+	// The go command's default for -buildvcs is named, since GOFLAGS may turn it off.
+	run(t, clone, []string{"GOBIN=" + bin, "CGO_ENABLED=0"}, "go", "install", "-trimpath", "-buildvcs=auto", "./cmd/sluice")
 	commit, tags := run(t, clone, nil, git, "rev-parse", "HEAD"), run(t, clone, nil, git, "tag", "--points-at", "HEAD")
 	if err := os.RemoveAll(clone); err != nil {
 		t.Fatal(err)
