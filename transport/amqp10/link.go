@@ -54,7 +54,7 @@ func (l *link) common() *link { return l }
 type attach struct {
 	name                     string
 	handle                   uint32
-	role                     bool
+	receives                 bool
 	sendMode, receiveMode    uint64
 	source, target           terminus
 	deliveryCount            uint32
@@ -64,7 +64,7 @@ type attach struct {
 
 func (a *attach) parse(fields *codec.Items, maxNesting int) *fault {
 	a.name, a.handle = string(fields.Required(codec.String).Data), uint32(fields.Required(codec.Uint).Uint())
-	a.role, a.sendMode = fields.Required(codec.Bool).Bool(), sendMixed
+	a.receives, a.sendMode = fields.Required(codec.Bool).Bool(), sendMixed
 	if mode := fields.Optional(codec.Ubyte); !mode.IsNull() {
 		a.sendMode = mode.Uint()
 	}
@@ -90,7 +90,7 @@ func (s *session) attach(fields *codec.Items) *fault {
 	}
 	l := &link{session: s, handle: a.handle}
 	var handler broker.Handler
-	if a.role == receiverRole {
+	if a.receives {
 		e := &outgoing{link: l}
 		l.endpoint, handler = e, e
 	} else {
@@ -116,8 +116,8 @@ func (s *session) attach(fields *codec.Items) *fault {
 
 // answer encodes our attach while the client's is still at hand, and returns what sends it.
 func (l *link) answer(a *attach, writeTerminus func(*codec.Writer)) func() {
-	w := new(codec.Writer).List().String(a.name).Uint(a.handle).Bool(!a.role).Number(codec.Ubyte, a.sendMode)
-	if a.role == receiverRole {
+	w := new(codec.Writer).List().String(a.name).Uint(a.handle).Bool(!a.receives).Number(codec.Ubyte, a.sendMode)
+	if a.receives {
 		writeTerminus(w.Number(codec.Ubyte, a.receiveMode))
 		w.Value(a.target.whole).Null().Null().Uint(0).Null()
 	} else {

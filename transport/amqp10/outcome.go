@@ -140,7 +140,7 @@ func (s *session) eachUnsettled(first, last uint32, visit func(id uint32, u unse
 }
 
 func (s *session) disposition(fields *codec.Items) *fault {
-	role, first := fields.Required(codec.Bool).Bool(), uint32(fields.Required(codec.Uint).Uint())
+	receives, first := fields.Required(codec.Bool).Bool(), uint32(fields.Required(codec.Uint).Uint())
 	last := first
 	if given := fields.Optional(codec.Uint); !given.IsNull() {
 		last = uint32(given.Uint())
@@ -155,7 +155,7 @@ func (s *session) disposition(fields *codec.Items) *fault {
 		return invalidField.errorf("a disposition's last delivery, %d, comes before its first, %d", last, first)
 	}
 	// A sender's disposition changes nothing: we settle its deliveries first.
-	if role == senderRole || !settled && !given.terminal() {
+	if !receives || !settled && !given.terminal() {
 		return nil
 	}
 	if given.transaction != nil {

@@ -122,10 +122,14 @@ func (v Value) Pairs() iter.Seq2[Value, Value] {
 
 // Has reports whether a field that takes one symbol or several has this one.
 func (v Value) Has(symbol string) bool {
-	for items := v.Items(); items.More() && !(v.IsText() && string(v.Data) == symbol); {
-		if v = items.Next(); !v.IsText() {
-			return false
+	items := v.Items()
+	if items.More() {
+		v = items.Next()
+	}
+	for ; v.IsText(); v = items.Next() {
+		if string(v.Data) == symbol {
+			return true
 		}
 	}
-	return v.IsText() && string(v.Data) == symbol
+	return false
 }
