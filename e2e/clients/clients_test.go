@@ -72,12 +72,13 @@ func TestAMQP091GoOwnTests(t *testing.T) {
 	for name := range strings.FieldsSeq(run(t, job(t, c.Nodes[0], binary, "-test.list="+recovery))) {
 		selections = append(selections, []string{"-test.run=^" + name + "$"})
 	}
+	url := disguise(t, c.Nodes[0])
 	var running sync.WaitGroup
 	var passed atomic.Int64
 	for _, selection := range selections {
 		running.Go(func() {
 			command := job(t, c.Nodes[0], binary, append(selection, "-test.v", "-test.timeout=3m")...)
-			command.Dir = source
+			command.Dir, command.Env = source, append(command.Env, "AMQP_URL="+url)
 			output, err := command.CombinedOutput()
 			// Its tests skip themselves if they cannot connect. One needs rabbitmqctl, and always does.
 			skipped := bytes.Count(output, []byte("--- SKIP")) - bytes.Count(output, []byte("--- SKIP: TestConnection_Close_WhenMemoryAlarmIsActive"))
