@@ -36,6 +36,7 @@ paths:
           schema: {type: array, items: {enum: [unacked, delayed]}}
         - {$ref: "#/components/parameters/selector"}
         - {name: snapshot, in: query, description: Stop at the given end, schema: {type: boolean, default: false}}
+        - {name: truncate, in: query, description: Return at most this many bytes of each body, schema: {type: integer, minimum: 1}}
         - {name: queue_id, in: query, description: The queue_id in the last reply, schema: &count {type: integer, format: int64, minimum: 0}}
         - {$ref: "#/components/parameters/consistency"}
       responses:
@@ -199,6 +200,8 @@ components:
         exchange: *text
         routing_key: *text
         redelivered: &flag {type: boolean}
+        payload_bytes: {<<: *count, description: "The size of the whole body, in a browse with truncate"}
+        truncated: *flag
         receipt: {type: string, description: Settles a message that was taken under a lease}
     Browsed:
       type: object
@@ -260,6 +263,14 @@ components:
         messages_delayed: *count
         browsers: *count
         paused: *flag
+        limit:
+          type: object
+          description: The bounds of a queue that has any
+          properties:
+            messages: *count
+            bytes: *count
+            rejects: {type: boolean, description: "Whether a full queue refuses publishes, and does not drop its oldest messages"}
+            fullness: {type: number, description: The share used of the nearer bound}
         delete_in_ms: {<<: *count, description: Counts down to the deletion of an idle queue}
         dropped: {type: object, additionalProperties: *count, description: "Messages that left without an acknowledgement, by reason"}
         refused: {<<: *count, description: Publishes turned down because the queue was full}
