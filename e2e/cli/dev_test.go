@@ -74,7 +74,7 @@ func TestDev(t *testing.T) {
 	run(t, env, "queue", "show", "kept")
 	interrupt(dev)
 
-	failing := start(t, []string{"TMPDIR=" + temporary}, append(args, "--", "--log-levle", "debug")...)
+	failing := start(t, []string{"TMPDIR=" + temporary}, append(args, "--", "--log-levl", "debug")...)
 	failing.finish(1)
-	failing.awaitNotice("did not start: unknown flag --log-levle; did you mean --log-level?")
+	failing.awaitNotice("did not start: unknown flag --log-levl; did you mean --log-level?")
 }
