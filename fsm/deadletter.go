@@ -67,6 +67,11 @@ func (m *Machine) forward(v *Vhost, letter *queue.Message, waited bool) (full *Q
 	for _, q := range targets {
 		m.enqueue(q, e)
 	}
+	if len(notes.Deaths) > 1 {
+		// These copies cost budget instead of earning it. Queues that dead-letter
+		// to one another make a copy for each path through them, which no entry could finish.
+		m.budget -= 2 * len(targets)
+	}
 	return nil
 }
 

@@ -28,7 +28,8 @@ func TestTranscripts(t *testing.T) {
 		}
 		for _, restarts := range []bool{false, true} {
 			t.Run(fmt.Sprint(filepath.Base(path), "/restarts=", restarts), func(t *testing.T) {
-				s := &script{t: t, replica: newReplica(t), leader: newLeader(), restarts: restarts, clients: map[string]*client{}}
+				s := newScript(t)
+				s.restarts = restarts
 				for block := range strings.SplitSeq(strings.TrimSpace(string(text)), "\n\n") {
 					commands, want, _ := strings.Cut(block, "----")
 					s.said = nil
