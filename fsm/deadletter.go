@@ -116,6 +116,28 @@ func (m *Machine) unpark(q *Queue) {
 	q.Awaited, q.AwaitedFrom = false, 0
 }
 
+// leftWaiting lets the letters behind one that a client has taken from q move on.
+func (m *Machine) leftWaiting(q *Queue, letter *queue.Row) {
+	if letter.Group != 0 && q.Name == WaitingQueue {
+		if target := m.queues[letter.Group]; target != nil {
+			m.touch(target)
+		}
+	}
+}
+
+// emptied ends the wait of every target, if q is the waiting queue.
+func (m *Machine) emptied(q *Queue) {
+	if q.Name != WaitingQueue {
+		return
+	}
+	for target := range inOrder(m.queues) {
+		if target.vhost == q.vhost && target.Awaited {
+			target.AwaitedFrom = 0 // the positions of a successor to q start again
+			m.touch(target)
+		}
+	}
+}
+
 // awaitAgain tells a dead letter's target that the letter is back in the
 // waiting queue, from which a client had taken it.
 func (m *Machine) awaitAgain(position uint64, letter *queue.Message) {

@@ -207,13 +207,7 @@ func (m *Machine) deleteQueue(q *Queue, deadLetterLeftovers bool) {
 	delete(q.vhost.queues, q.Name)
 	q.seen, q.fresh, q.exchange = nil, 0, nil
 	m.touch(q)
-	if q.Name == WaitingQueue {
-		for _, other := range m.queues {
-			if other.vhost == q.vhost {
-				other.AwaitedFrom = 0 // its successor's positions start again
-			}
-		}
-	}
+	m.emptied(q)
 	if deadLetterLeftovers && q.options.DeadLetters {
 		return
 	}
@@ -240,6 +234,7 @@ func (p *PurgeQueue) apply(c *call) *queue.Error {
 	c.letGo(removed)
 	c.countDropped(q, queue.Purged, removed.Count)
 	c.touch(q)
+	c.emptied(q)
 	c.reply.Messages = uint64(removed.Count)
 	return nil
 }

@@ -216,6 +216,7 @@ func (m *Machine) handOut(ch *channel, q *Queue, c *Consumer, d *Delivery, noAck
 	ch.LastTag++
 	d.Tag = ch.LastTag
 	q.Hold(d.Position, &d.Row)
+	m.leftWaiting(q, &d.Row)
 	q.Stats.Delivered++
 	m.Stats.Delivered++
 	if d.Requeues > 0 {

@@ -50,6 +50,7 @@ func (r *Move) apply(c *call) *queue.Error {
 	for i := range moving {
 		d := &moving[i]
 		source.Hold(d.Position, &d.Row)
+		c.leftWaiting(source, &d.Row)
 		c.remove(source, d.Position, d.Size())
 		c.enqueue(targets[i], c.reopen(&d.Message))
 	}
