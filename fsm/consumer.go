@@ -105,11 +105,11 @@ func (r *Consume) apply(c *call) *queue.Error {
 			c.addTaker(consumer, x.topic)
 		}
 	}
+	c.credited(consumer) // now, since the queue may go with the consumers that are failed
 	for r.Steal && len(q.consumers) > 0 && q.consumers[0].channel != consumer.channel {
 		c.fail(q.consumers[0].channel.address, queue.ResourceLocked.Errorf("another link has taken over %s", q), ByBroker)
 	}
 	c.useChanged(q)
-	c.credited(consumer)
 	c.reply.ID = q.ID
 	return nil
 }
