@@ -2,6 +2,8 @@ package fsm
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -30,5 +32,35 @@ func TestQueuesThatDeadLetterToOneAnotherHoldUpNoEntry(t *testing.T) {
 		if s.replica.Due() != 0 {
 			t.Fatalf("with %s, work is left after the queues have gone", cause)
 		}
+	}
+}
+
+func TestTakesPassAnExpiredBacklogOnce(t *testing.T) {
+	const expired = 10 * scanBudget
+	s := newScript(t)
+	s.runf("declare q")
+	s.runf("publish q first")
+	s.runf("take q")
+	s.runf("publish q ttl=10 %s", strings.Repeat("old ", expired))
+	s.runf("publish q a b")
+	s.leader.now += 10
+	s.runf("take q")
+	q, _ := s.replica.Queue("/", "q")
+	if q.Ready.Count < expired/2 {
+		t.Fatal("the sweep is not behind")
+	}
+	var next uint64
+	s.replica.Step(q, &Scan{}, s.replica.Now, 1, func(d *Delivery) bool {
+		next = d.Position
+		return false
+	})
+	if next != q.End-1 {
+		t.Fatal("a scan looks at the expired messages again")
+	}
+	s.runf("requeue first")
+	s.runf("take q most=2")
+	want := []string{"take first to=someone", "take a to=someone", "take first to=someone redelivered", "take b to=someone"}
+	if !slices.Equal(s.said, want) {
+		t.Fatalf("got %q", s.said)
 	}
 }

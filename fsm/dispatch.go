@@ -89,6 +89,9 @@ func (q *Queue) yield(c *Consumer) {
 // readyAgain notes that a message behind the end of the queue has become ready.
 func (m *Machine) readyAgain(q *Queue, position uint64) {
 	q.rewind(position)
+	for i := range q.expiredBelow {
+		q.expiredBelow[i] = min(q.expiredBelow[i], position)
+	}
 	places := m.output.Rewound
 	if last := len(places) - 1; last >= 0 && places[last].Queue == q.ID {
 		places[last].Position = min(places[last].Position, position)

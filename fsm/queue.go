@@ -74,6 +74,10 @@ type Queue struct {
 	groups    map[uint64]group
 	seen      *sightings
 
+	// expiredBelow holds, by priority, a position below which every ready message has
+	// expired and awaits the sweep. It only saves looking, so no snapshot has it.
+	expiredBelow []uint64
+
 	fresh     uint64 // how many of its last messages came with the current command
 	changedAt uint64
 	reachedAt uint64

@@ -64,7 +64,11 @@ func (s *Scan) peek(q *Queue) (position, after uint64, ok bool) {
 		return position, math.MaxUint64 - position, ok
 	}
 	for s.level = max(s.level, math.MaxUint8+1-q.Priorities()); s.level <= math.MaxUint8; s.level, s.From = s.level+1, 0 {
-		if position, ok = q.NextReady(math.MaxUint8-s.level, s.From); ok && (s.Stop == 0 || position < s.Stop) {
+		priority, from := math.MaxUint8-s.level, s.From
+		if priority < len(q.expiredBelow) {
+			from = max(from, q.expiredBelow[priority])
+		}
+		if position, ok = q.NextReady(priority, from); ok && (s.Stop == 0 || position < s.Stop) {
 			return position, position + 1, true
 		}
 	}

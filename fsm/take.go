@@ -82,6 +82,7 @@ func (t *Take) apply(c *call) *queue.Error {
 	case t.NewestFirst:
 		c.Step(q, &Scan{Order: NewestFirst}, c.Now, math.MaxInt, add)
 	default:
+		q.passExpired(c.Now)
 		c.Step(q, &Scan{}, c.Now, math.MaxInt, add)
 	}
 	if t.IfReached && !batch.Reached(t.Bounds) {
@@ -101,6 +102,28 @@ func (t *Take) apply(c *call) *queue.Error {
 	c.renew(q)
 	batch.Start, batch.End, c.reply.Messages = q.Start(), q.End, uint64(q.Ready.Count)
 	return nil
+}
+
+// passExpired spares later scans the expired messages at the head of a queue whose sweep
+// is behind. A Take cannot stop at a budget: it would call a queue empty that is not.
+func (q *Queue) passExpired(now int64) {
+	if at := q.Deadline(); at == 0 || at > now {
+		q.expiredBelow = nil
+		return
+	}
+	var message queue.Message
+	for priority := range q.Priorities() {
+		if priority == len(q.expiredBelow) {
+			q.expiredBelow = append(q.expiredBelow, 0)
+		}
+		below := &q.expiredBelow[priority]
+		for position, ok := q.NextReady(priority, *below); ok; position, ok = q.NextReady(priority, *below) {
+			if q.Get(position, &message); !message.Expired(now) {
+				break
+			}
+			*below = position + 1
+		}
+	}
 }
 
 // pick yields those of the positions that are still ready, each once.
