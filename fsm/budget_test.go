@@ -35,6 +35,30 @@ func TestQueuesThatDeadLetterToOneAnotherHoldUpNoEntry(t *testing.T) {
 	}
 }
 
+// By the stamps, with 5 ms for each of the timer's entries.
+func TestManyIdleQueuesGoWithinASecondOfTheirDelay(t *testing.T) {
+	const queues = 3 * scanBudget
+	s := newScript(t)
+	var declarations []Command
+	for i := range queues {
+		definition := Definition{Name: fmt.Sprint(i), Exclusive: true, Arguments: parseLine("declare qpid.auto_delete_timeout=1").arguments}
+		declarations = append(declarations, &DeclareQueue{Definition: definition})
+	}
+	s.do(s.client(line{}), declarations...)
+	s.runf("disconnect someone")
+	due := s.leader.now + 1000
+	s.runf("wait 1000")
+	if s.apply(s.leader.stamp(ClusterEntry())); len(s.replica.queues) != queues {
+		t.Fatal("a queue went early")
+	}
+	for len(s.replica.queues) > 0 {
+		if s.leader.now = max(s.leader.now+5, s.replica.Due()); s.replica.Due() == 0 || s.leader.now > due+1000 {
+			t.Fatalf("%d queues are late", len(s.replica.queues))
+		}
+		s.apply(s.leader.stamp(ClusterEntry()))
+	}
+}
+
 func TestTakesPassAnExpiredBacklogOnce(t *testing.T) {
 	const expired = 10 * scanBudget
 	s := newScript(t)

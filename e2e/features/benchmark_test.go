@@ -209,6 +209,22 @@ func BenchmarkPendingTimers(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
+// The figure is an upper bound: it includes closing the owner, and seeing the last queue gone.
+func BenchmarkAutoDeleteLateness(b *testing.B) {
+	s := newBench(b)
+	for _, count := range []int{1, 10_000} {
+		owner, names := s.nodes[1].Channel(), numbers(0, count)
+		for _, name := range names {
+			s.must(second(owner.QueueDeclare(name, true, false, true, true, delay(1))))
+		}
+		s.settled(owner)
+		due := time.Now().Add(time.Second)
+		s.must(owner.Conn.Close())
+		b.ReportMetric(s.awaitGone(names[count-1]).Sub(due).Seconds()*1000, fmt.Sprint(count, "-queues-late-ms"))
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
 func BenchmarkWaitingQueries(b *testing.B) {
 	const waiters, count = 5000, 40_000
 	s := newBench(b)
