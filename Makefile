@@ -27,8 +27,8 @@ image-files: # All that the container image holds
 	chmod 755 bin/image/sluice
 
 # One package at a time: the end-to-end tests run clusters of real processes.
-test: ## Run the tests
-	go test -count=1 -p 1 ./...
+test: build ## Run the tests
+	SLUICE_TEST_BINARY='$(CURDIR)/bin/sluice' go test -count=1 -p 1 -timeout 20m ./...
 
 clients: ## Install other people's clients, and run them against a cluster
 	e2e/clients/install
