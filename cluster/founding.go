@@ -140,18 +140,21 @@ func (n *Node) yieldToElder(others []Status) {
 		if other.Cluster == n.ClusterID() || !slices.Contains(other.Members, n.config.Name) {
 			continue
 		}
-		used := false
+		// After a start, its queues may be only in the log until it has elected itself.
+		for n.applied.Load() < n.replayed {
+			if sleep(n.lifetime, handOverPoll) != nil {
+				return
+			}
+		}
+		text := fmt.Sprintf("this node founded a cluster of its own, but node %q has it as a member of cluster %s", other.Peer.Name, other.Cluster)
+		// It stops within the view, so that nothing is confirmed after it has looked.
 		n.View(func(m *fsm.Machine, _ int64) {
 			for v := range m.Vhosts() {
 				for range v.Queues() {
-					used = true
+					n.fatal(fmt.Errorf("%s; to join that, move this node's data directory away, and to keep this one, stop the other nodes", text))
 				}
 			}
+			n.fatal(&store.Damage{Text: text})
 		})
-		text := fmt.Sprintf("this node founded a cluster of its own, but node %q has it as a member of cluster %s", other.Peer.Name, other.Cluster)
-		if used {
-			n.fatal(fmt.Errorf("%s; to join that, move this node's data directory away, and to keep this one, stop the other nodes", text))
-		}
-		n.fatal(&store.Damage{Text: text})
 	}
 }

@@ -165,4 +165,20 @@ func TestAWipedFounderRejoins(t *testing.T) {
 	awaitVoters(t, c.Nodes[1], "n1", "n2", "n3")
 	founder.AwaitReady()
 	expectQueue(t, founder, "q", sent)
+
+	// What it has confirmed alone it keeps, even if it meets them before it has replayed its log.
+	c.KillAll()
+	wipe(t, founder)
+	startAlone()
+	fill(founder, "its own", sent)
+	founder.Kill()
+	for _, n := range c.Others(founder) {
+		n.Start()
+	}
+	c.Nodes[1].AwaitReady()
+	founder.Start()
+	founder.AwaitLog("to keep this one, stop the other nodes")
+	c.KillAll()
+	startAlone()
+	expectQueue(t, founder, "its own", sent)
 }
