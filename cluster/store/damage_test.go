@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -87,6 +88,24 @@ func TestDamageIsReportedOrHarmless(t *testing.T) {
 	if len(reported) != 4 {
 		t.Fatalf("damage was reported only in %v", reported)
 	}
+}
+
+func TestAStreamOvertakenByAnInstallIsNotDamage(t *testing.T) {
+	follower, leader := varied(t), varied(t)
+	follower.options.Failed = func(err error) { t.Errorf("the store was given up: %v", err) }
+	follower.reopen()
+	_, backup, err := follower.store.Open("")
+	must(t, err)
+	meta, in, err := leader.store.Open("")
+	must(t, err)
+	sink, err := follower.store.Create(1, meta.Index, meta.Term, raft.Configuration{}, 0, nil)
+	must(t, err)
+	_, err = io.Copy(sink, in)
+	must(t, errors.Join(err, in.Close(), sink.Close()))
+	if _, err := io.Copy(io.Discard, backup); !errors.Is(err, errSuperseded) {
+		t.Errorf("the stream ended with %v", err)
+	}
+	must(t, backup.Close())
 }
 
 func TestATornTailIsCut(t *testing.T) {

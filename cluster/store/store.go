@@ -279,12 +279,12 @@ func (s *Store) verify(files []fileInfo, visit func(*record) error) error {
 	for i := range files {
 		extents, err := s.extents(&files[i], files[i].Last)
 		if err != nil {
-			return s.failed(err)
+			return s.failedIn(&files[i], err)
 		}
 		for _, e := range extents {
 			r, err := s.readExtent(&files[i], e, &buffer)
 			if err != nil {
-				return s.failed(err)
+				return s.failedIn(&files[i], err)
 			}
 			if err := visit(&r); err != nil {
 				return err
@@ -300,6 +300,15 @@ func (s *Store) failed(err error) error {
 		s.options.Failed(err)
 	}
 	return err
+}
+
+// failedIn is failed for a read of a held file. A snapshot from the leader
+// does not wait for holds, and a file that it has replaced is not damaged.
+func (s *Store) failedIn(info *fileInfo, err error) error {
+	if err != nil && !s.lists(info.Serial) {
+		return errSuperseded
+	}
+	return s.failed(err)
 }
 
 // Free returns the bytes that the disk has left, less what the reserve is owed.

@@ -16,7 +16,7 @@ import (
 // can be deleted until it ends.
 const leastHoldBytes = 4 << 30
 
-// Hold keeps every file until release is called.
+// Hold keeps every file until release is called, or a snapshot is installed.
 func (s *Store) Hold() (release func()) {
 	s.holds.Add(1)
 	return sync.OnceFunc(func() { s.holds.Add(-1) })
@@ -48,7 +48,7 @@ func (s *Store) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 		for _, e := range extents {
 			t.size += headerSize + int64(e.Length)
 		}
-		err = s.failed(err)
+		err = s.failedIn(&t.files[i], err)
 	}
 	if err != nil {
 		t.release()
