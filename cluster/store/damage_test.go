@@ -108,6 +108,21 @@ func TestAStreamOvertakenByAnInstallIsNotDamage(t *testing.T) {
 	must(t, backup.Close())
 }
 
+func TestASalvageKnowsThatTheEndOfTheLogIsLost(t *testing.T) {
+	m := varied(t)
+	path, extents := filepath.Join(logDirName, dataName(m.store.active.serial)), m.store.active.extents
+	m.close()
+	whole, lastRecord := readImage(t, m.options.Path), extents[len(extents)-1].at
+	flipped := slices.Clone(whole[path])
+	flipped[lastRecord] ^= 1
+	for i, data := range [][]byte{whole[path], nil, whole[path][:lastRecord], flipped} {
+		v, err := OpenSalvage(whole.with(path, data).write(t))
+		if must(t, err); v.Damaged != (i > 0) {
+			t.Errorf("case %d: Damaged is %v", i, v.Damaged)
+		}
+	}
+}
+
 func TestATornTailIsCut(t *testing.T) {
 	m := varied(t)
 	path, synced := filepath.Join(logDirName, dataName(m.store.active.serial)), m.store.active.end

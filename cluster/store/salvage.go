@@ -46,7 +46,11 @@ func OpenSalvage(path string) (*Salvage, error) {
 
 func surveyStore(path string) *Salvage {
 	v := &Salvage{dir: filepath.Join(path, logDirName)}
-	if m, err := readManifest(path); err == nil && v.agreesWith(&m) {
+	data, _ := os.ReadFile(filepath.Join(v.dir, markName))
+	mark, marked := parseMark(data)
+	// bbolt answers damage by going back to the manifest before.
+	if m, err := readManifest(path); err == nil && mark.generation <= m.Generation {
+		v.Damaged = !marked
 		v.files = slices.Clone(m.Files)
 		v.files = slices.Insert(v.files, fileAt(v.files, pageSpace), fileInfo{Serial: m.Active, Last: pageSpace - 1})
 		if m.Snapshot != nil && v.readSnapshot(m.Snapshot.Serial) {
@@ -63,17 +67,12 @@ func surveyStore(path string) *Salvage {
 		}
 	}
 	if pages := fileAt(v.files, pageSpace); pages > 0 {
-		v.scan(v.files[pages-1], func(r *record, _ bool) { v.Last = max(v.Last, r.Index) })
+		// Only the mark shows that the end of the log is missing.
+		last, found := v.files[pages-1], uint64(0)
+		size := v.scan(last, func(r *record, _ bool) { v.Last, found = max(v.Last, r.Index), found+uint64(headerSize+len(r.data)) })
+		v.Damaged = v.Damaged || size == 0 || last.Serial == mark.serial && found < mark.offset
 	}
 	return v
-}
-
-// agreesWith reports whether the manifest is the last that was written. bbolt
-// answers damage by going back to the one before.
-func (v *Salvage) agreesWith(m *manifest) bool {
-	data, _ := os.ReadFile(filepath.Join(v.dir, markName))
-	state, _ := parseMark(data)
-	return state.generation <= m.Generation
 }
 
 func (v *Salvage) readSnapshot(serial uint64) bool {
