@@ -123,6 +123,15 @@ func TestASalvageKnowsThatTheEndOfTheLogIsLost(t *testing.T) {
 	}
 }
 
+func TestAStableStoreAloneIsNotAFreshDirectory(t *testing.T) {
+	m := varied(t)
+	m.close()
+	dir := image{stableName: readImage(t, m.options.Path)[stableName]}.write(t)
+	if _, err := Open(Options{Path: dir, SegmentSize: testSegmentSize}); !errors.As(err, new(*Damage)) {
+		t.Fatalf("it opened with %v", err)
+	}
+}
+
 func TestATornTailIsCut(t *testing.T) {
 	m := varied(t)
 	path, synced := filepath.Join(logDirName, dataName(m.store.active.serial)), m.store.active.end

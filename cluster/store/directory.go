@@ -55,6 +55,9 @@ func checkFormat(path string) (fresh bool, err error) {
 				return false, damaged("the file %s is missing", formatName)
 			}
 		}
+		if m, err := readManifest(path); err == nil && m.Active != 0 {
+			return false, damaged("the file %s and the log are missing", formatName)
+		}
 		return true, nil
 	} else if err != nil {
 		return false, err
