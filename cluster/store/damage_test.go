@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -224,6 +225,21 @@ func TestARebuildSurvivesACrashAtEachStep(t *testing.T) {
 	if _, err := Open(Options{Path: image{buildingName + "/x": {1}}.write(t)}); !strings.Contains(fmt.Sprint(err), "did not finish") {
 		t.Fatalf("an unfinished restore opened with %v", err)
 	}
+}
+
+func TestWhatRootRebuildsBelongsToTheDirectorysOwner(t *testing.T) {
+	const owner = 65532
+	dir := t.TempDir()
+	if os.Geteuid() != 0 || os.Chown(dir, owner, owner) != nil {
+		t.Skip("it needs root")
+	}
+	must(t, Rebuild(dir, func(*Store) error { return nil }))
+	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && info.Sys().(*syscall.Stat_t).Uid != owner {
+			t.Errorf("%s is still root's", path)
+		}
+		return err
+	}))
 }
 
 func FuzzRecord(f *testing.F) {

@@ -3,9 +3,11 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 )
 
 // The steps of a rebuild, as directories within the data directory.
@@ -34,7 +36,7 @@ func Rebuild(path string, fill func(*Store) error) error {
 	}
 	s, err := Open(Options{Path: building})
 	if err == nil {
-		err = errors.Join(fill(s), s.Close())
+		err = errors.Join(fill(s), s.Close(), giveToOwner(path, buildingName))
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(building))
@@ -43,6 +45,23 @@ func Rebuild(path string, fill func(*Store) error) error {
 		return err
 	}
 	return finishRebuild(path)
+}
+
+// giveToOwner gives what root has built to the data directory's owner, as whom
+// the node will run. Under systemd's DynamicUser, only root can rebuild.
+func giveToOwner(path, built string) error {
+	info, err := os.Stat(path)
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	root, err := os.OpenRoot(path) // the owner's links must not lead root elsewhere
+	if err != nil {
+		return err
+	}
+	return errors.Join(fs.WalkDir(root.FS(), built, func(name string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, root.Lchown(name, int(owner.Uid), int(owner.Gid)))
+	}), root.Close())
 }
 
 func finishRebuild(path string) error {
