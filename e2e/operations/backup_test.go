@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/jepsen/rig"
+	"github.com/sluicemq/sluice/transport/messagejson"
 )
 
 func takeBackup(t *testing.T, n *rig.Node) []byte {
@@ -46,6 +47,12 @@ func TestRestoreStartsANewClusterFromALiveOne(t *testing.T) {
 	admin := rig.Admin("root", "the first password")
 	old, sent := rig.Start(t, 3, admin), append(bodies(0, 5000, 100), bodies(5000, 1, 2<<20)...)
 	rig.Receive(t, fill(old.Nodes[0], "q", sent).Subscribe("q", 10, nil)) // ten are held
+	fill(old.Nodes[0], "leased", sent[:3])
+	var lease messagejson.QueryReply
+	must(t, old.Nodes[0].Do(http.MethodPost, rig.QueuePath("leased")+"/query?maxEntries=2&consumable=true&lease=3600000", nil, &lease))
+	if len(lease.Messages) != 2 {
+		t.Fatalf("%d messages were leased", len(lease.Messages))
+	}
 	_, err := old.Nodes[1].Channel().QueueDeclare("exclusive", false, false, true, false, nil)
 	must(t, err)
 	f := startTraffic(t, old.Nodes[0])
@@ -83,6 +90,7 @@ func TestRestoreStartsANewClusterFromALiveOne(t *testing.T) {
 	expectError(t, first.Get(rig.QueuePath("exclusive"), nil), "HTTP 404")
 	first.Kill()
 	expectQueue(t, c.Nodes[2], "q", sent)
+	expectQueue(t, c.Nodes[2], "leased", sent[:3])
 }
 
 func TestRecoverFromOneSurvivor(t *testing.T) {
