@@ -64,7 +64,7 @@ func consume(client *amqp091.Client, queue string, count *atomic.Uint64, most ui
 	client.BeforeWait = func() error {
 		if tag := count.Load(); tag > acked {
 			acked = tag
-			client.AckUpTo(tag)
+			client.Ack(tag, true)
 		}
 		return client.Flush()
 	}
