@@ -66,7 +66,8 @@ func (r *Request) Query(q Query) (*Listing, *queue.Error) {
 	}
 	w := &waiter{query: &q, turn: make(chan struct{}, 1)}
 	defer w.leave()
-	for waiting := true; l == nil && err == nil; {
+	for l == nil && err == nil {
+		var waiting bool
 		if waiting, err = r.awaitTurn(w, timeUp); err == nil {
 			l, err = r.attempt(&q, waiting)
 		}

@@ -62,10 +62,11 @@ func browseQueue(c *call) *queue.Error {
 		return err
 	}
 	listing, err := c.request.Browse(browse)
-	if err == broker.ErrOtherQueue {
+	switch err {
+	case broker.ErrOtherQueue:
 		writeError(c.w, http.StatusConflict, "conflict", err.Text)
 		return nil
-	} else if err == nil {
+	case nil:
 		c.sendListing(listing)
 	}
 	return err
