@@ -13,24 +13,26 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/jepsen/rig"
+	"github.com/sluicemq/sluice/transport/amqp10/codec"
 )
 
 func TestLinks(t *testing.T) {
 	cluster := rig.Start(t, 3)
 	play(t, cluster, map[string]func(*scene){
-		"a bare name makes a queue":  bareName,
-		"address forms":              addressForms,
-		"a capability settles a tie": capabilityTie,
-		"unknown nodes":              unknownNodes,
-		"the four outcomes":          outcomes,
-		"settle modes":               settleModes,
-		"large messages":             largeMessages,
-		"credit is renewed":          creditRenewal,
-		"credit and drain":           creditAndDrain,
-		"dynamic nodes":              dynamicNodes,
-		"the anonymous relay":        anonymousRelay,
-		"a deleted queue detaches":   deletedQueue,
-		"logins and vhosts":          loginsAndVhosts,
+		"a bare name makes a queue":    bareName,
+		"address forms":                addressForms,
+		"a capability settles a tie":   capabilityTie,
+		"unknown nodes":                unknownNodes,
+		"the four outcomes":            outcomes,
+		"undeliverable is not dropped": undeliverable,
+		"settle modes":                 settleModes,
+		"large messages":               largeMessages,
+		"credit is renewed":            creditRenewal,
+		"credit and drain":             creditAndDrain,
+		"dynamic nodes":                dynamicNodes,
+		"the anonymous relay":          anonymousRelay,
+		"a deleted queue detaches":     deletedQueue,
+		"logins and vhosts":            loginsAndVhosts,
 	})
 	cluster.Verify()
 }
@@ -126,6 +128,24 @@ func outcomes(s *scene) {
 		equal[any](s, "the reason", letter.Annotations["x-first-death-reason"], "rejected")
 		equal[any](s, "the count", letter.Annotations["x-death"].([]any)[0].(map[string]any)["count"], int64(1))
 	}
+}
+
+func undeliverable(s *scene) {
+	c := s.dial(1, nil)
+	c.send(s.name, "not here", "next")
+	receiver := c.receiver(s.name, nil)
+	s.must(receiver.ModifyMessage(s.ctx, s.receive(receiver), &amqp.ModifyMessageOptions{DeliveryFailed: true, UndeliverableHere: true}))
+	s.expect(receiver, "next")
+	s.must(receiver.Close(s.ctx))
+	s.holds(s.name, 1, 0)
+
+	r := s.raw(0).coordinate()
+	id := r.declare()
+	r.send(fields(codec.Disposition).Bool(true).Uint(r.take(0, s.name)).Null().Bool(true).
+		Fields(codec.TransactionalState).Sized(codec.Binary, id).Fields(codec.Modified).Bool(true).Bool(true).End().End())
+	r.discharge(id, false, "")
+	r.detach(0, true, "")
+	s.expect(c.receiver(s.name, nil), "not here")
 }
 
 func settleModes(s *scene) {

@@ -75,12 +75,28 @@ func (s *state) effect() fsm.Outcome {
 	return fsm.Release
 }
 
+// keeps reports whether the outcome leaves a message with the link until that ends.
+// One that is undeliverable here may not come again, and nobody asked to drop it.
+func (l *outgoing) keeps(given *state) bool {
+	return given.undeliverable && !l.conn.Lookup(l.queue).DeadLetters
+}
+
 // unsettled is a delivery of ours whose outcome has not yet taken effect.
 type unsettled struct {
 	link *outgoing
 	tag  uint64
 	// enlistment is set while a transaction holds its outcome.
 	enlistment *enlistment
+}
+
+// conclude applies the outcome of a delivery, or the link's default if there is none.
+func (u unsettled) conclude(given *state) {
+	if !given.terminal() {
+		given = &u.link.defaultOutcome
+	}
+	if !u.link.keeps(given) {
+		u.link.inner.Settle(u.tag, false, given.effect())
+	}
 }
 
 func (s *session) track(id uint32, u unsettled) {
@@ -167,12 +183,8 @@ func (s *session) disposition(fields *codec.Items) *fault {
 			u.enlistment.settled = u.enlistment.settled || settled
 			return
 		}
-		effect := u.link.defaultOutcome
-		if given.terminal() {
-			effect = given.effect()
-		}
 		s.untrack(id)
-		u.link.inner.Settle(u.tag, false, effect)
+		u.conclude(&given)
 	})
 	if !settled {
 		s.settleOnceCommitted(first, last, state{outcome: given.outcome, failed: given.failed, undeliverable: given.undeliverable})

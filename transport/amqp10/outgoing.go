@@ -20,7 +20,7 @@ type outgoing struct {
 	queue            string
 	settled, browses bool
 	maxSize          uint64
-	defaultOutcome   fsm.Outcome
+	defaultOutcome   state
 
 	// These belong to the goroutine that reads.
 	consumer *broker.Consumer
@@ -52,8 +52,8 @@ func (l *outgoing) consume(a *attach) *fault {
 	}
 	l.queue, l.browses, l.maxSize = wanted.Queue, wanted.Browse != nil, a.maxMessageSize
 	l.settled = a.sendMode == sendSettled
-	if l.defaultOutcome = fsm.Requeue; a.source.defaultOutcome.terminal() {
-		l.defaultOutcome = a.source.defaultOutcome.effect()
+	if l.defaultOutcome = a.source.defaultOutcome; !l.defaultOutcome.terminal() {
+		l.defaultOutcome = state{outcome: codec.Modified, failed: true}
 	}
 	wanted.NoAck, wanted.Tag = l.settled && !l.browses, a.name
 	answer := l.answer(a, a.source.write)
@@ -118,7 +118,7 @@ func (l *outgoing) letGo() {
 		})
 	}
 	returning := fsm.Requeue
-	if l.defaultOutcome == fsm.Release {
+	if l.defaultOutcome.effect() == fsm.Release {
 		returning = fsm.Release
 	}
 	if tags := l.forgetUnsettled(); l.enlisted > 0 {

@@ -92,7 +92,7 @@ func (s *session) enlist(first, last uint32, given state, settled bool) {
 			u.link.fail(errUnknownTransaction(id))
 		case !given.terminal():
 			s.untrack(deliveryID)
-			u.link.inner.Settle(u.tag, false, u.link.defaultOutcome)
+			u.conclude(&given)
 		default:
 			u.enlistment = &enlistment{u.link, deliveryID, u.tag, given, settled}
 			u.link.enlisted++
@@ -126,7 +126,9 @@ func (c *connection) commit(t *transaction) *fault {
 		return t.doomed
 	}
 	for _, e := range t.enlistments {
-		t.inner.SettleFor(e.link.inner, e.tag, e.given.effect())
+		if !e.link.keeps(&e.given) {
+			t.inner.SettleFor(e.link.inner, e.tag, e.given.effect())
+		}
 	}
 	_, err := c.doOn(t.inner, &fsm.Commit{IfRouted: true})
 	return err

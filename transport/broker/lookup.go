@@ -16,6 +16,8 @@ type Named struct {
 	// Bindings are those to the queue, and AutoDeleteDelay is its option.
 	Bindings        []*queue.Binding
 	AutoDeleteDelay int64
+	// DeadLetters is set if the queue has a dead-letter exchange.
+	DeadLetters bool
 	// Routing is the type that the exchange routes as.
 	Routing string
 	// Subject is set for a user's subject queue, which a publish creates.
@@ -37,6 +39,7 @@ func (c *Connection) Lookup(name string) (named Named) {
 		if q, err := m.Queue(v.Name, name); err == nil {
 			definition := q.Definition
 			named.Queue, named.Bindings, named.AutoDeleteDelay = &definition, slices.Collect(q.Bindings()), q.Options().AutoDeleteDelay
+			named.DeadLetters = q.Options().DeadLetters
 		}
 		if x, err := v.Exchange(name); err == nil {
 			definition := x.ExchangeDefinition
