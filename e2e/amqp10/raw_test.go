@@ -16,6 +16,8 @@ import (
 type raw struct {
 	*scene
 	socket net.Conn
+	// user is its password too.
+	user string
 	// sent and received count transfer frames, and delivery numbers our deliveries.
 	sent, received, delivery uint32
 	window                   uint32
@@ -47,7 +49,7 @@ func (s *scene) connect(node int) *raw {
 	s.must(err)
 	s.Cleanup(func() { _ = socket.Close() })
 	s.must(socket.SetDeadline(time.Now().Add(rig.Patience)))
-	return &raw{scene: s, socket: socket, window: 1 << 20}
+	return &raw{scene: s, socket: socket, user: "guest", window: 1 << 20}
 }
 
 func (r *raw) write(data []byte) {
@@ -76,7 +78,7 @@ func (r *raw) login() *raw {
 	r.await(codec.SASLMechanisms)
 	r.write(framed(1, 0, fields(codec.SASLInit).Symbol("PLAIN").End().Bytes))
 	r.await(codec.SASLChallenge)
-	r.write(framed(1, 0, fields(codec.SASLResponse).Sized(codec.Binary, []byte("\x00guest\x00guest")).End().Bytes))
+	r.write(framed(1, 0, fields(codec.SASLResponse).Sized(codec.Binary, []byte("\x00"+r.user+"\x00"+r.user)).End().Bytes))
 	equal(r.scene, "the SASL outcome", r.await(codec.SASLOutcome).fields[0].Uint(), 0)
 	r.write([]byte("AMQP\x00\x01\x00\x00"))
 	r.bytes(8)

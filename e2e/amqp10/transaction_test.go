@@ -1,8 +1,12 @@
 package amqp10
 
 import (
+	"net/http"
+	"testing"
+
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/sluicemq/sluice/jepsen/rig"
 	"github.com/sluicemq/sluice/transport/amqp10/codec"
 )
 
@@ -130,4 +134,25 @@ func failedTransactions(s *scene) {
 	}
 	r.offerIn([]byte("none"), 0, text("stray"))
 	r.ends(codec.Disposition, "amqp:transaction:unknown-id")
+}
+
+func TestPermissionLostInTransaction(t *testing.T) {
+	play(t, rig.Start(t, 1), map[string]func(*scene){"the connection lives": func(s *scene) {
+		s.dial(0, nil).send(s.name, "held")
+		mayRead := func(pattern string) {
+			s.must(s.Nodes[0].Do(http.MethodPut, "/api/permissions/%2F/annabel", []byte(`{"configure": "", "write": "", "read": "`+pattern+`"}`), nil))
+		}
+		s.must(s.Nodes[0].Do(http.MethodPut, "/api/users/annabel", []byte(`{"password": "annabel", "tags": ""}`), nil))
+		mayRead(".*")
+		r := s.connect(0)
+		r.user = "annabel"
+		id := r.open(4096, 0).coordinate().declare()
+		r.acceptIn(id, r.take(0, s.name), true)
+		r.declare() // by its answer, the outcome has been read
+		mayRead("^$")
+		r.ends(codec.Detach, "amqp:unauthorized-access")
+		r.send(fields(codec.Detach).Uint(0).Bool(true))
+		r.discharge(id, false, "amqp:transaction:rollback")
+		s.holds(s.name, 1, 0)
+	}})
 }

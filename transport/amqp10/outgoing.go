@@ -112,10 +112,9 @@ func (l *outgoing) flow(f flow) {
 // letGo keeps the channel open while a transaction has yet to settle some of what it holds.
 func (l *outgoing) letGo() {
 	if l.enlisted > 0 {
-		_, _ = l.await(func(done func(*fsm.Reply)) *queue.Error { // it fails only with the connection
-			l.inner.Cancel(l.consumer.Tag, func() { done(&fsm.Reply{}) })
-			return nil
-		})
+		// The wait is not for the cancel's answer: a channel that the broker has closed gives none.
+		l.inner.Cancel(l.consumer.Tag, func() {})
+		_ = l.do(&fsm.Sync{}) // it fails only with the connection
 	}
 	returning := fsm.Requeue
 	if l.defaultOutcome.effect() == fsm.Release {
