@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -19,6 +20,7 @@ func TestFrames(t *testing.T) {
 		"the bare message is kept":       bareMessage,
 		"the session window is kept":     sessionWindow,
 		"drain and echo":                 drainAndEcho,
+		"a drain of the most credit":     drainOfMostCredit,
 		"aborted and interleaved":        abortedAndInterleaved,
 		"unsubscribing as JMS does":      unsubscribe,
 		"faults of a connection":         connectionFaults,
@@ -120,6 +122,20 @@ func drainAndEcho(s *scene) {
 	r.sender(1, s.name)
 	r.credit(1, 0, 0, false, true)
 	equal(s, "a sender's echo", r.linkState(), "count=0 credit=8192 drain=false")
+}
+
+func drainOfMostCredit(s *scene) {
+	r := s.raw(0)
+	r.receiver(0, s.name)
+	r.credit(0, 0, math.MaxUint32, true, false)
+	equal(s, "the drain", r.linkState(), "count=4294967295 credit=0 drain=true")
+	s.dial(0, nil).send(s.name, "a", "b", "c")
+	r.credit(0, math.MaxUint32, 2, false, false)
+	r.await(codec.Transfer)
+	r.await(codec.Transfer)
+	r.credit(0, 1, 0, false, true)
+	equal(s, "the count, once it has wrapped", r.linkState(), "count=1 credit=0 drain=false")
+	s.holds(s.name, 1, 2)
 }
 
 func abortedAndInterleaved(s *scene) {

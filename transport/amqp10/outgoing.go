@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/sluicemq/sluice/fsm"
@@ -99,8 +100,11 @@ func (l *outgoing) source(a *attach) (wanted fsm.Consume, err *fault) {
 
 func (l *outgoing) flow(f flow) {
 	if !f.credit.IsNull() && l.consumer != nil {
-		// Counts on the wire wrap around, and only go forward.
-		l.seen += uint64(max(0, int32(uint32(f.deliveryCount.Uint())-uint32(l.seen))))
+		// Counts on the wire wrap around, and only go forward. A drain can
+		// take them more than half way round, to the end of the credit.
+		if step := uint64(uint32(f.deliveryCount.Uint()) - uint32(l.seen)); step <= max(math.MaxInt32, l.limit-l.seen) {
+			l.seen += step
+		}
 		l.limit = l.seen + f.credit.Uint()
 		l.consumer.Grant(l.limit, f.drain)
 	}
