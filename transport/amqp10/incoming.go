@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/transport/amqp10/codec"
+	"github.com/sluicemq/sluice/transport/amqp10/message"
 	"github.com/sluicemq/sluice/transport/broker"
 )
 
@@ -120,6 +121,7 @@ func (l *incoming) letGo() {
 func (l *incoming) dropPartial() {
 	l.gathered -= int64(len(l.partial))
 	l.partial, l.more = nil, false
+	l.sections = message.Sections{} // or an idle connection would keep its last large message
 }
 
 // transfer is one frame of a delivery.
