@@ -1,7 +1,6 @@
 package amqp091
 
 import (
-	"context"
 	"errors"
 	"net"
 	"os"
@@ -16,9 +15,6 @@ import (
 
 // Header is what an AMQP 0-9-1 client opens with.
 var Header = transport.Header{'A', 'M', 'Q', 'P', 0, 0, 9, 1}
-
-// closeTimeout is how long a closing client has to take what is left, and to answer.
-const closeTimeout = 3 * time.Second
 
 // errClosed ends the reading of a connection that the client has closed in good order.
 var errClosed = errors.New("closed by the client")
@@ -50,14 +46,8 @@ func Protocol(b *broker.Broker) transport.Protocol {
 	return func(socket net.Conn, _ transport.Header, deadline time.Time) {
 		c := &connection{broker: b, socket: socket, channels: map[uint16]*channel{}}
 		c.in.Source, c.out.Socket, c.out.frameMax = socket, socket, mostFrameMax
-		ctx, cancel := context.WithDeadline(context.Background(), deadline)
-		err := c.handshake(ctx)
-		cancel()
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = queue.ConnectionForced.Errorf("the handshake took longer than %s (handshake-timeout)", b.Limits.HandshakeTimeout)
-		}
+		err := transport.Handshake(socket, deadline, b.Limits.HandshakeTimeout, c.handshake)
 		if err == nil {
-			_ = socket.SetDeadline(time.Time{})
 			err = c.serve()
 		}
 		c.finish(err)
@@ -67,10 +57,7 @@ func Protocol(b *broker.Broker) transport.Protocol {
 // serve runs the connection, and returns why it ended.
 func (c *connection) serve() error {
 	ctx := c.conn.Context()
-	defer context.AfterFunc(ctx, func() {
-		_ = c.socket.SetReadDeadline(time.Now())
-		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
-	})()
+	defer transport.InterruptAfter(ctx, c.socket)()
 	heartbeat := c.conn.Client.Heartbeat
 	c.in.BeforeRead = func() error {
 		c.conn.Flush()
@@ -90,7 +77,7 @@ func (c *connection) serve() error {
 		c.broker.Logger.Info("a client has missed its heartbeats", "client", c.conn.Client.Remote)
 	}
 	c.ending.Store(true)
-	_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	transport.Hurry(c.socket)
 	c.conn.Close()
 	if reason := <-aborted; reason != nil {
 		c.cause = 0
@@ -101,7 +88,7 @@ func (c *connection) serve() error {
 
 // finish says the last word, once nothing else uses the socket.
 func (c *connection) finish(reason error) {
-	_ = c.socket.SetDeadline(time.Now().Add(closeTimeout))
+	_ = c.socket.SetDeadline(time.Now().Add(transport.CloseTimeout))
 	c.in.BeforeRead = nil
 	var refusal *queue.Error
 	switch {
@@ -150,7 +137,7 @@ func (c *connection) Flush() error {
 	clear(c.acknowledged)
 	c.acknowledged = c.acknowledged[:0]
 	if c.ending.Load() {
-		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+		transport.Hurry(c.socket)
 	}
 	return c.out.Flush()
 }

@@ -22,9 +22,6 @@ var (
 	Header     = transport.Header{'A', 'M', 'Q', 'P', 0, 1, 0, 0}
 )
 
-// closeTimeout is how long a closing client has to take what is left.
-const closeTimeout = 3 * time.Second
-
 // errClosed ends the reading of a connection that the client has closed in good order.
 var errClosed = errors.New("closed by the client")
 
@@ -66,14 +63,10 @@ func Protocol(b *broker.Broker, idleTimeout time.Duration) transport.Protocol {
 	return func(socket net.Conn, header transport.Header, deadline time.Time) {
 		c := &connection{broker: b, socket: socket, idleTimeout: idleTimeout, sessions: map[uint16]*session{}, transactions: map[string]*transaction{}}
 		c.in.Source, c.out.Socket, c.out.frameSize = socket, socket, leastFrameSize
-		ctx, cancel := context.WithDeadline(context.Background(), deadline)
-		err := c.handshake(ctx, header)
-		cancel()
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = connectionForced.errorf("the handshake took longer than %s (handshake-timeout)", b.Limits.HandshakeTimeout)
-		}
-		if err == nil {
-			_ = socket.SetDeadline(time.Time{})
+		err := transport.Handshake(socket, deadline, b.Limits.HandshakeTimeout, func(ctx context.Context) error { return c.handshake(ctx, header) })
+		if late, ok := errors.AsType[*queue.Error](err); ok {
+			err = refusal(late)
+		} else if err == nil {
 			err = c.serve()
 		}
 		c.finish(err)
@@ -83,10 +76,7 @@ func Protocol(b *broker.Broker, idleTimeout time.Duration) transport.Protocol {
 // serve runs the connection, and returns why it ended.
 func (c *connection) serve() error {
 	ctx := c.conn.Context()
-	defer context.AfterFunc(ctx, func() {
-		_ = c.socket.SetReadDeadline(time.Now())
-		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
-	})()
+	defer transport.InterruptAfter(ctx, c.socket)()
 	c.in.BeforeRead = func() error {
 		c.conn.Flush()
 		_ = c.socket.SetReadDeadline(time.Now().Add(c.idleTimeout))
@@ -102,7 +92,7 @@ func (c *connection) serve() error {
 		err = resourceLimitExceeded.errorf("the client has sent nothing for %s (idle-timeout)", c.idleTimeout)
 	}
 	c.ending.Store(true)
-	_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	transport.Hurry(c.socket)
 	c.conn.Close()
 	switch reason := <-aborted; {
 	case c.out.tooSmall != nil:
@@ -115,7 +105,7 @@ func (c *connection) serve() error {
 
 // finish says the last word, once nothing else uses the socket.
 func (c *connection) finish(reason error) {
-	_ = c.socket.SetDeadline(time.Now().Add(closeTimeout))
+	_ = c.socket.SetDeadline(time.Now().Add(transport.CloseTimeout))
 	var f *fault
 	if errors.Is(reason, errClosed) || errors.As(reason, &f) {
 		c.sendAcceptances()
@@ -147,7 +137,7 @@ func (c *connection) beat() {
 func (c *connection) Flush() error {
 	c.sendAcceptances()
 	if c.ending.Load() {
-		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+		transport.Hurry(c.socket)
 	}
 	if err := c.out.Flush(); err != nil || c.out.tooSmall == nil {
 		return err
