@@ -130,3 +130,28 @@ func TestRevocationOfAConnectionThatDoesNotRead(t *testing.T) {
 	b.administer(revoke("u"))
 	b.awaitExpulsion(c)
 }
+
+func TestRevocationBeforeAConsumerIsRegistered(t *testing.T) {
+	t.Parallel()
+	b := startBench(t)
+	const read = "^revoked-meanwhile$"
+	c := b.connect(b.newUser("u"))
+	defer c.release()
+	ch := c.Channel(1, &outcome{}, true)
+	b.administer(
+		&fsm.DeclareQueue{Definition: fsm.Definition{Name: "revoked-meanwhile"}},
+		&fsm.SetPermission{Name: "u", Permission: fsm.Permission{Vhost: fsm.DefaultVhost, Read: read}},
+	)
+	// The pattern's return to the cache shows that the permission has been read.
+	patterns.Remove(read)
+	c.sendMu.Lock()
+	result := make(chan *queue.Error)
+	go func() { result <- ch.Consume(fsm.Consume{Queue: "revoked-meanwhile"}, func(*Consumer, *fsm.Reply) {}) }()
+	b.await("the check", func() bool { return patterns.Contains(read) })
+	b.administer(&fsm.SetPermission{Name: "u", Permission: fsm.Permission{Vhost: fsm.DefaultVhost}})
+	c.reviewAccess()
+	c.sendMu.Unlock()
+	if err := <-result; err == nil || err.Code != queue.AccessRefused || len(ch.Consumers()) > 0 {
+		t.Fatalf("got %v, and %d consumers", err, len(ch.Consumers()))
+	}
+}

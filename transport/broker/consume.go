@@ -65,7 +65,7 @@ func (b *Broker) ConsumerArguments(c *fsm.Consume, arguments field.Table) *queue
 // protocol has no link credit.
 func (ch *Channel) Consume(wanted fsm.Consume, done func(*Consumer, *fsm.Reply)) *queue.Error {
 	c := ch.conn
-	direct := wanted.Queue == DirectReplyTo
+	direct, checked := wanted.Queue == DirectReplyTo, c.broker.access.Load()
 	if !direct {
 		if err := c.prepare(&wanted); err != nil {
 			return err
@@ -93,6 +93,13 @@ func (ch *Channel) Consume(wanted fsm.Consume, done func(*Consumer, *fsm.Reply))
 	}
 	ch.consumers[consumer.ID], ch.tags[consumer.Tag] = consumer, consumer
 	c.mu.Unlock()
+	// The review that followed a change since the check may have missed this consumer.
+	if !direct && c.broker.access.Load() != checked {
+		if err := c.Identity.May(c.Vhost(), Read, Queue, wanted.Queue); err != nil {
+			consumer.forget()
+			return err
+		}
+	}
 	return ch.send(&consumer.Consume, request{done: func(reply *fsm.Reply) {
 		if reply.Err != nil {
 			consumer.forget()
