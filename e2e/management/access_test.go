@@ -69,6 +69,11 @@ func testPrivateQueues(t *testing.T, root caller, _ []*rig.Node) {
 	for _, request := range []string{"GET " + q, "GET " + q + "/bindings", "DELETE " + q, "DELETE " + q + "/contents", "POST " + q + "/get"} {
 		ann.want(401, request, `{"ackmode":"ack_requeue_true"}`)
 	}
+	root.want(201, "PUT queues/private/open", "")
+	root.want(200, "GET ../metrics", "", `queue="client/joe"`)
+	if scrape := root.newUser("scraper", "monitoring").want(200, "GET ../metrics", "", `queue="open"`); strings.Contains(scrape, "client/joe") {
+		t.Fatal("the metrics name a private queue to another user")
+	}
 	const divert = `{"pattern":"","definition":{"dead-letter-exchange":"amq.fanout"}}`
 	ann.want(201, "PUT policies/private/all", divert)
 	equal(t, get[httpapi.QueueJSON](joe, q).Policy, "")

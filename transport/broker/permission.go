@@ -186,3 +186,8 @@ func (id Identity) mayBind(vhost string, b *queue.Binding) *queue.Error {
 
 // SeesQueue reports whether the user may know of a queue, in a vhost that it may look at.
 func (id Identity) SeesQueue(name string) bool { return id.owns(name) && !IsReplyQueue(name) }
+
+// IsPublicQueue reports whether every user who may look at its vhost sees the queue.
+func IsPublicQueue(name string) bool {
+	return !strings.HasPrefix(name, fsm.SubjectPrefix) && !IsReplyQueue(name)
+}

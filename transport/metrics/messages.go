@@ -41,7 +41,7 @@ var (
 	ofQueue   = newFamily("queue_", "vhost", "queue")
 
 	queueCount    = describe("queues", "Queues in all virtual hosts.")
-	queuesOmitted = describe("queues_omitted", "Queues that have no series of their own because of metrics-queue-limit.")
+	queuesOmitted = describe("queues_omitted", "Queues that have no series of their own, because of metrics-queue-limit or because they are private.")
 	oldestAge     = describe("queue_oldest_message_age_seconds", "Time that the oldest message not yet settled has been in the queue, or 0.", "vhost", "queue")
 	fullness      = describe("queue_fullness_ratio", "Share of its nearer limit that a bounded queue uses.", "vhost", "queue")
 	paused        = describe("queue_paused", "Whether delivery to the queue's consumers is paused.", "vhost", "queue")
@@ -63,13 +63,15 @@ func (f *figures) add(q *fsm.Queue) {
 }
 
 // messages shows the replicated state, which is the same on every caught-up node.
-func (s scrape) messages(n *cluster.Node, queueLimit int) {
+func (s scrape) messages(n *cluster.Node, queueLimit int, named func(queue string) bool) {
 	var total figures
 	count, chosen := 0, ranking{limit: queueLimit}
 	n.WalkQueues(func(q *fsm.Queue) {
 		count++
 		total.add(q)
-		chosen.offer(candidate{q.Live.Count, q.Stats.Published, q.ID, q.Vhost().Name, q.Name})
+		if named(q.Name) {
+			chosen.offer(candidate{q.Live.Count, q.Stats.Published, q.ID, q.Vhost().Name, q.Name})
+		}
 	})
 	n.View(func(m *fsm.Machine, _ int64) { total.stats = m.Stats })
 	chosen.cut()

@@ -19,10 +19,12 @@ import (
 // maxScrapes bounds the scrapes that run at once. One more gets 503.
 const maxScrapes = 8
 
-// Handlers are the two answers that a scrape can get.
+// Handlers are the answers that a scrape can get.
 type Handlers struct {
-	// All is for a user who may monitor.
+	// All is for an administrator.
 	All http.Handler
+	// Public is for anyone else who may monitor. It names no private queue.
+	Public http.Handler
 	// Readiness says only whether the node is ready and knows a leader. It is
 	// for a node that has had no majority since it started, and so cannot check
 	// a password. Its counters, which trail those that it last showed, would
@@ -41,17 +43,17 @@ func New(b *broker.Broker, queueLimit int) Handlers {
 			ErrorLog: slog.NewLogLogger(b.Logger.Handler(), slog.LevelWarn),
 		})
 	}
-	return Handlers{
-		Readiness: handler(readiness),
-		All: handler(
+	whole := func(named func(queue string) bool) http.Handler {
+		return handler(
 			readiness,
 			collector(func(s scrape) { s.node(b) }),
 			collector(func(s scrape) { s.members(b.Node()) }),
-			collector(func(s scrape) { s.messages(b.Node(), queueLimit) }),
+			collector(func(s scrape) { s.messages(b.Node(), queueLimit, named) }),
 			collectors.NewGoCollector(),
 			collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		),
+		)
 	}
+	return Handlers{Readiness: handler(readiness), All: whole(func(string) bool { return true }), Public: whole(broker.IsPublicQueue)}
 }
 
 // A collector describes nothing beforehand, which Prometheus calls unchecked:
