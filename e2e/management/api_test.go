@@ -33,6 +33,7 @@ func testLists(t *testing.T, root caller, nodes []*rig.Node) {
 	for query, reason := range map[string]string{
 		"page=9": "page_out_of_range", "page=0": "page must", "page=1&page_size=501": "page_size", "sort=nothing": "nothing",
 		"sort=arguments": "arguments", "name=(&use_regex=true": "regular expression",
+		"use_regex=true&name=" + strings.Repeat("a", 4097): "at most 4096 bytes",
 	} {
 		other.want(400, "GET queues/lists?"+query, "", reason)
 	}

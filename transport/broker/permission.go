@@ -47,20 +47,16 @@ const (
 // patternTimeout bounds one match, which can backtrack. One that runs out denies.
 const patternTimeout = 200 * time.Millisecond
 
+// patterns holds only those of permissions, which other users must not be able to fill or displace.
 var patterns, _ = lru.New[string, *regexp2.Regexp](1024)
 
 // CompilePattern compiles a pattern as RabbitMQ's users write them, with lookahead.
 func CompilePattern(pattern string) (*regexp2.Regexp, error) {
-	compiled, ok := patterns.Get(pattern)
-	if ok {
-		return compiled, nil
-	}
 	compiled, err := regexp2.Compile(pattern)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a regular expression: %w", pattern, err)
 	}
 	compiled.MatchTimeout = patternTimeout
-	patterns.Add(pattern, compiled)
 	return compiled, nil
 }
 
@@ -68,9 +64,13 @@ func patternAllows(pattern, name string) bool {
 	if pattern == "" || pattern == ".*" {
 		return pattern != ""
 	}
-	compiled, err := CompilePattern(pattern)
-	if err != nil {
-		return false
+	compiled, known := patterns.Get(pattern)
+	if !known {
+		var err error
+		if compiled, err = CompilePattern(pattern); err != nil {
+			return false
+		}
+		patterns.Add(pattern, compiled)
 	}
 	matches, err := compiled.MatchString(name)
 	return matches && err == nil

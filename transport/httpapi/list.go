@@ -114,6 +114,9 @@ func (l listing[Key, Item]) respond(c *call) *queue.Error {
 // filterTimeout bounds matching a whole list against a pattern, which can backtrack.
 const filterTimeout = 10 * time.Second
 
+// maxFilterBytes bounds a pattern, whose compiling has no time limit and can take a thousand times its size.
+const maxFilterBytes = 4096
+
 func (l *listing[Key, Item]) filter(query url.Values) (failure *queue.Error) {
 	wanted := query.Get("name")
 	if wanted == "" {
@@ -122,6 +125,9 @@ func (l *listing[Key, Item]) filter(query url.Values) (failure *queue.Error) {
 	lower := strings.ToLower(wanted)
 	matches := func(name string) bool { return strings.Contains(strings.ToLower(name), lower) }
 	if query.Get("use_regex") == "true" {
+		if len(wanted) > maxFilterBytes {
+			return queue.PreconditionFailed.Errorf("name: a pattern may have at most %d bytes", maxFilterBytes)
+		}
 		pattern, err := broker.CompilePattern("(?i)" + wanted)
 		if err != nil {
 			return queue.PreconditionFailed.Errorf("name: %v", err)
