@@ -138,6 +138,7 @@ func testUsers(t *testing.T, root caller, nodes []*rig.Node) {
 	for _, c := range []struct{ request, body, reason string }{
 		{"PUT users/guest", `{"password":"correct horse"}`, "never stored"},
 		{"PUT users/a%2Fb", `{"tags":""}`, "'/'"},
+		{"PUT users/u", "{\n\"password\":\"caf\xe9\"}", "line 2 is not UTF-8"},
 		{"PUT users/u", `{}`, "needs password"},
 		{"PUT users/u", `{"password":90210555}`, "password cannot be a JSON number"},
 		{"PUT users/u", `{"password":wrong horse}`, "line 1"},

@@ -46,7 +46,7 @@ func testAtomicImport(t *testing.T, root caller, nodes []*rig.Node) {
 		"queues":[{"name":"log","arguments":{"x-queue-type":"stream"}}],"exchanges":[{"name":"x","type":"x-random"}],
 		"bindings":[{"source":"x","destination":"q"}],"qeues":[]}`
 	checkNoSecret(t, root.want(400, "POST definitions/atomic", shovel, "shovel", "queue 'log'", "x-random", "binding from 'x'", "qeues"))
-	for _, body := range []string{"", "null", "[]", `{"queues":{}}`} {
+	for _, body := range []string{"", "null", "[]", `{"queues":{}}`, "{\"queues\":[{\"name\":\"caf\xe9\"}]}"} {
 		root.want(400, "POST definitions", body, "not valid")
 	}
 }

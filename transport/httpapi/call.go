@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -177,7 +178,19 @@ func decode[T any](c *call, limit int64, target *T) *queue.Error {
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
-	return invalidBody(explainJSON(body, json.Unmarshal(body, target)))
+	return invalidBody(unmarshal(body, target))
+}
+
+// unmarshal refuses text that is not UTF-8, in which encoding/json would
+// silently change a name, a password or a payload.
+func unmarshal[T any](text []byte, target *T) error {
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) {
+			return fmt.Errorf("line %d is not UTF-8", number)
+		}
+	}
+	return explainJSON(text, json.Unmarshal(text, target))
 }
 
 // explainJSON says where text is wrong. It quotes nothing, for that may be a password.

@@ -48,8 +48,8 @@ var knownSections = []string{
 func PlanImport(rules *broker.Options, text []byte, vhost string) (*ImportPlan, *queue.Error) {
 	var d definitionsJSON
 	var sections map[string]json.RawMessage
-	if err := cmp.Or(json.Unmarshal(text, &sections), json.Unmarshal(text, &d)); err != nil {
-		return nil, queue.PreconditionFailed.Errorf("the definitions are not valid: %v", explainJSON(text, err))
+	if err := cmp.Or(unmarshal(text, &sections), unmarshal(text, &d)); err != nil {
+		return nil, queue.PreconditionFailed.Errorf("the definitions are not valid: %v", err)
 	}
 	if sections == nil {
 		return nil, queue.PreconditionFailed.Errorf("the definitions are not valid: they must be a JSON object")
