@@ -28,6 +28,7 @@ func testTags(t *testing.T, root caller, _ []*rig.Node) {
 		{"GET queues/%2F", "", [4]int{401, 401, 401, 200}},
 		{"PUT queues/tags/q", "", [4]int{401, 204, 204, 401}},
 		{"POST queues/tags/q/get", `{"ackmode":"ack_requeue_true"}`, [4]int{200, 200, 200, 401}},
+		{"POST exchanges/tags/amq.default/publish", "not JSON", [4]int{400, 400, 400, 401}},
 		{"PUT policies/tags/p", policy, [4]int{401, 401, 201, 401}},
 		{"PUT policies/%2F/p", policy, [4]int{401, 401, 401, 401}},
 		{"PUT operator-policies/tags/p", policy, [4]int{401, 401, 401, 401}},

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/transport/broker"
 	"github.com/sluicemq/sluice/transport/messagejson"
 )
 
@@ -32,6 +33,10 @@ func publishMessage(c *call) *queue.Error {
 	request, refusal := c.begin()
 	if refusal != nil {
 		return refusal
+	}
+	// Before the body, which can be large, is read for a user who may not send it.
+	if err := c.user.May(c.name("vhost"), broker.Write, broker.Exchange, c.exchangeName("name")); err != nil {
+		return err
 	}
 	var message PublishJSON
 	if err := decode(c, int64(longestEscape)*c.broker.Limits.MaxMessageSize+maxBodyBytes, &message); err != nil {
