@@ -140,6 +140,7 @@ func testUsers(t *testing.T, root caller, nodes []*rig.Node) {
 		{"PUT users/guest", `{"password":"correct horse"}`, "never stored"},
 		{"PUT users/a%2Fb", `{"tags":""}`, "'/'"},
 		{"PUT users/u", "{\n\"password\":\"caf\xe9\"}", "line 2 is not UTF-8"},
+		{"POST queues/users/q/move", "{\"destination\":\"caf\xe9\"}", "not UTF-8"},
 		{"PUT users/u", `{}`, "needs password"},
 		{"PUT users/u", `{"password":90210555}`, "password cannot be a JSON number"},
 		{"PUT users/u", `{"password":wrong horse}`, "line 1"},

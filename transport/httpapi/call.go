@@ -181,16 +181,22 @@ func decode[T any](c *call, limit int64, target *T) *queue.Error {
 	return invalidBody(unmarshal(body, target))
 }
 
-// unmarshal refuses text that is not UTF-8, in which encoding/json would
-// silently change a name, a password or a payload.
 func unmarshal[T any](text []byte, target *T) error {
+	if err := checkUTF8(text); err != nil {
+		return err
+	}
+	return explainJSON(text, json.Unmarshal(text, target))
+}
+
+// checkUTF8 refuses text in which encoding/json would silently change a name, a password or a payload.
+func checkUTF8(text []byte) error {
 	number := 0
 	for line := range bytes.Lines(text) {
 		if number++; !utf8.Valid(line) {
 			return fmt.Errorf("line %d is not UTF-8", number)
 		}
 	}
-	return explainJSON(text, json.Unmarshal(text, target))
+	return nil
 }
 
 // explainJSON says where text is wrong. It quotes nothing, for that may be a password.

@@ -215,7 +215,7 @@ func decodeExactly[T any](c *call, target *T) *queue.Error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	if malformed := decoder.Decode(target); malformed != nil {
+	if malformed := cmp.Or(checkUTF8(body), decoder.Decode(target)); malformed != nil {
 		return invalidBody(malformed)
 	} else if decoder.More() {
 		return queue.PreconditionFailed.Errorf("the request's body holds more than one JSON value")
