@@ -117,7 +117,7 @@ func TestRevocationBeforeAConnectionIsRegistered(t *testing.T) {
 	c.caller.Connection = c.ID
 	b.administer(revoke("u"))
 	b.check(b.register(c))
-	go c.Run(quiet{})
+	go func() { _ = c.Run(quiet{}) }() // its reason is also that of the context
 	b.awaitExpulsion(c)
 }
 
