@@ -86,6 +86,7 @@ func (m *Machine) park(full *Queue, letter *queue.Message) {
 	}
 	letter.Enqueued, letter.Group, letter.Expiry, letter.NotBefore, letter.Priority = m.Now, full.ID, 0, 0, 0
 	m.append(waiting, letter)
+	m.touch(full)
 }
 
 // unpark moves on, in order, the dead letters that wait for q.
@@ -99,7 +100,9 @@ func (m *Machine) unpark(q *Queue) {
 		}
 		q.AwaitedFrom = position
 		waiting.Get(position, &letter)
-		ours := letter.Group == q.ID
+		// One that would not fit even an empty queue stays, and holds up no other.
+		oversize, _ := q.options.Limit.Exceeded(letter.Size())
+		ours := letter.Group == q.ID && (oversize == "" || q.Retired || q.options.Limit.Policy < queue.Reject || q.options.Limit.Count == 0)
 		if ours && !q.Retired && q.refuses(letter.Size()) != nil || !m.spend(q, 1) {
 			return
 		}
