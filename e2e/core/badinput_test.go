@@ -159,3 +159,11 @@ func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 	}
 	c.Verify()
 }
+
+func TestEmptyMessagesCountAgainstTheTransactionLimit(t *testing.T) {
+	r := openRaw(t, rig.Start(t, 1, rig.Flags("--max-transaction-size", "10KiB")).Nodes[0], 0)
+	r.send(methodOf(1, 90, 10, ""), strings.Repeat(publishOf(1, "q", 0, "\x00\x00"), 40), methodOf(1, 90, 20, ""))
+	r.await(90, 21)
+	r.send(strings.Repeat(publishOf(1, "q", 0, "\x00\x00"), 41))
+	r.expectClose(20, 406, "max-transaction-size")
+}

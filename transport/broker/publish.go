@@ -20,6 +20,9 @@ const (
 	// maxChunks bounds a message's chunks, which only a client that interleaves
 	// tiny frames of several channels can reach. Past it the publish is refused.
 	maxChunks = 8192
+	// leastStaged is the least that a message counts for in a transaction: about
+	// the memory that every node spends on it until the commit.
+	leastStaged = 256
 	// keptHeadSize is the most memory that a channel keeps between publishes.
 	keptHeadSize = 4 << 10
 )
@@ -100,7 +103,7 @@ func (ch *Channel) BeginPublish(head queue.Head, mandatory bool, size uint64) *q
 	}
 	p.Head, ch.remaining, ch.chunks = head.Append(p.Head[:0]), size, 0
 	if ch.transactional {
-		ch.staged, ch.holds = ch.staged+int64(len(p.Head))+int64(size), true
+		ch.staged, ch.holds = ch.staged+max(int64(len(p.Head))+int64(size), leastStaged), true
 	}
 	if size == 0 {
 		ch.sendPublish(nil)
