@@ -94,6 +94,7 @@ func (s *settings) run(ctx context.Context) (err error) {
 		return err
 	}
 	s.broker.Unprepared = s.definitions.plan != nil
+	paceCollector()
 	node, err := cluster.Open(s.node)
 	if err != nil {
 		return err
