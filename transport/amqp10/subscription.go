@@ -73,7 +73,8 @@ func (l *outgoing) subscribe(link string, t *terminus, exchange node, text strin
 		binding.Key = everything[l.conn.Lookup(exchange.name).Routing]
 	}
 	shared, forever := t.has("shared"), t.timeout == 0 && (t.durable > 0 || t.expiry == expireNever)
-	if t.copies, t.expiry = true, expireOnDetach; !shared && !forever && t.timeout == 0 {
+	if t.copies = true; !shared && !forever && t.timeout == 0 {
+		t.expiry = expireOnDetach
 		if binding.Destination, err = l.declareTemporary(); err != nil {
 			return wanted, err
 		}
@@ -87,7 +88,9 @@ func (l *outgoing) subscribe(link string, t *terminus, exchange node, text strin
 	if err = l.declareSubscription(&definition, &binding); err != nil {
 		return wanted, err
 	}
-	// An existing subscription keeps the lifetime that it was made with.
+	// An existing subscription keeps the lifetime that it was made with. The terminus
+	// changes only now, since an attach that has failed may be tried again with it.
+	t.expiry = expireOnDetach
 	if t.timeout = uint32(l.conn.Lookup(definition.Name).AutoDeleteDelay / 1000); !definition.AutoDelete {
 		l.lifetime.durable, t.expiry = definition.Name, expireNever
 	}

@@ -31,6 +31,9 @@ import (
 // shutdownTimeout is how long clients have to take their last answers.
 const shutdownTimeout = 5 * time.Second
 
+// uploadTimeout is how long an HTTP request may take to arrive. It does not bound a query's wait.
+const uploadTimeout = 10 * time.Minute
+
 // Command returns the serve command. Adjust, unless nil, has the last word on
 // the node's configuration: it is how a test binary injects faults.
 func Command(version string, adjust func(*cluster.Config)) *cobra.Command {
@@ -142,7 +145,7 @@ func (s *settings) run(ctx context.Context) (err error) {
 	api.ServeConsole(web.Routes())
 	api.ServeMetrics(metrics.New(b, s.metricsQueueLimit))
 	httpServer := &http.Server{
-		Handler: api, ReadHeaderTimeout: b.Limits.HandshakeTimeout, IdleTimeout: 2 * time.Minute,
+		Handler: api, ReadHeaderTimeout: b.Limits.HandshakeTimeout, ReadTimeout: uploadTimeout, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(b.Logger.Handler(), slog.LevelDebug),
 	}
 	go func() { _ = httpServer.Serve(httpListener) }() // it returns only when shut down
