@@ -39,7 +39,7 @@ func (n *Node) watchLeader() {
 func (n *Node) noteLeader() {
 	r, old := n.raft(), n.leader.Load()
 	term := r.CurrentTerm()
-	_, id := r.LeaderWithID()
+	address, id := r.LeaderWithID()
 	next := &leadership{id: string(id), since: time.Now()}
 	if next.id == n.id {
 		if r.State() != raft.Leader || r.CurrentTerm() != term {
@@ -56,8 +56,7 @@ func (n *Node) noteLeader() {
 		return
 	}
 	n.stats.Elections.Add(1)
-	leader, _ := n.peer(next.id)
-	n.log.Info("there is a leader", "leader", leader.Name, "term", term)
+	n.log.Info("there is a leader", "leader", peerOf(raft.Server{Address: address}).Name, "term", term)
 	if next.term != 0 {
 		n.propose(fsm.ClusterEntry()) // auto-delete delays start afresh from the term's first entry
 	}

@@ -106,7 +106,7 @@ func TestANodeWithAnotherKeyIsKeptOut(t *testing.T) {
 	n.Stop()
 	rig.Env("SLUICE_CLUSTER_KEY=not-the-key-of-this-cluster")(n)
 	n.Start()
-	n.AwaitLog("not yet serving")
+	n.AwaitLog("not serving as a voter")
 	if n.Get("/readyz", nil) == nil {
 		t.Fatal("it is ready")
 	}

@@ -25,7 +25,7 @@ func TestDiskIsGivenBackAroundOldMessages(t *testing.T) {
 	_, err := ch.QueuePurge("bulk", false)
 	ch.Must(err)
 	rig.Eventually(t, "the disk to be given back", func() error {
-		if used := n.DiskUse(); used > 150<<20 {
+		if used := n.DiskUse(); used > (150+64)<<20 { // 64 MiB are the reserve for a full disk
 			return fmt.Errorf("%d MiB are in use", used>>20)
 		}
 		return nil
