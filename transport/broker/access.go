@@ -164,11 +164,20 @@ func (b *Broker) login(ctx context.Context, name string, accepts func(*fsm.User)
 			user = b.access.Load().users[name]
 		}
 		if user == tried || !accepts(user) {
-			return Identity{}, errLogin
+			return Identity{}, b.refuseLogin(ctx)
 		}
 	}
 	id.since = user.Since
 	return id, nil
+}
+
+// refuseLogin does not blame a password that there was no time to check: clients
+// take that refusal as final, and would not come back to a node that is only busy.
+func (b *Broker) refuseLogin(ctx context.Context) *queue.Error {
+	if ctx.Err() != nil {
+		return queue.ConnectionForced.Errorf("node %s could not check the login in time; try again", b.node.Name())
+	}
+	return errLogin
 }
 
 // LoginPlain checks the response of SASL's PLAIN mechanism (RFC 4616).
