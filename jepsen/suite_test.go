@@ -83,6 +83,7 @@ func mustPass(t *testing.T, flags string) {
 
 // Faults share clusters, a few each, to save starting and draining one for each.
 func TestEveryFault(t *testing.T) {
+	t.Parallel()
 	for group := range slices.Chunk(nemesis.Names(), 5) {
 		faults := strings.Join(group, ",")
 		t.Run(faults, func(t *testing.T) { mustPass(t, "--seed 1 --pace 200ms --fault "+faults) })
@@ -102,6 +103,8 @@ func TestEveryFaultThatTheKernelMakes(t *testing.T) {
 	}
 	rig.Tool(t, "unshare", "--net", "--mount", "losetup", "--find")
 	t.Parallel()
+	// These nodes have a password. On a starved machine, the crowd of logins after the
+	// power loss has shown a check that ran out of time being taken for a wrong one.
 	for _, faults := range []string{"isolate,halves,bridge,one-way,flapping", "delay,loss,reset,power-loss,disk-hung", "disk-full"} {
 		t.Run(faults, func(t *testing.T) { mustPass(t, "--seed 3 --pace 200ms --root --fault "+faults) })
 	}
@@ -112,7 +115,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	cases := map[string]struct{ flags, checker string }{
 		// A restart seals the start of the log, and with large segments no snapshot refers to
 		// its lost end. So the nodes come back, and only the checker can tell.
-		"skipped-fsync":    {"--fault kill-all,none,power-loss --workload browse --pace 20ms --segment-kib 16384", "loss"},
+		"skipped-fsync":    {"--seed 7 --fault kill-all,none,power-loss --workload browse --pace 20ms --segment-kib 16384", "loss"},
 		"early-confirm":    {"--fault isolate,isolate --workload queue", "replication"},
 		"no-deduplication": {"--fault one-way,one-way --workload queue", "redelivery"},
 		"wiped-node-votes": {"--fault damage-and-elect --workload browse,queue --deadline 20s", "damage"},

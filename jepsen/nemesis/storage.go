@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -88,6 +89,7 @@ func damageOne(h harm) func(*injection) {
 			i.recordDamage(n)
 			reported := watchLog(n, "damage")
 			n.Start()
+			_ = await(i.ctx, i.Deadline, func() error { return testbed.Ask(i.ctx, n, http.MethodGet, "/readyz", nil) }) // Recover judges that
 			if await(i.ctx, scrubTime, reported) == nil {
 				i.describe("%s, found", where)
 				// It may serve on for a while. Another fault must not find it half repaired.

@@ -77,13 +77,16 @@ func (m *mounts) Fill(n *rig.Node, room int64) func() bool {
 	dir := disk.OS(m.of[n].path)
 	ballast, err := dir.Open(name, disk.Write)
 	must(m.t, err)
-	free, err := dir.Free()
-	must(m.t, err)
-	// The node is writing too, so the last steps may find no space.
-	for size := free - room; size > 0 && errors.Is(ballast.Allocate(size), syscall.ENOSPC); {
-		size -= 64 << 10
+	// By halves, because the node is writing too, and a step that finds no space is undone whole.
+	var free, size int64
+	for range 24 {
+		if free, err = dir.Free(); err != nil || free <= room {
+			break
+		}
+		if step := max((free-room)/2, disk.Block); ballast.Allocate(size+step) == nil {
+			size += step
+		}
 	}
-	free, err = dir.Free()
 	must(m.t, errors.Join(err, ballast.Close()))
 	return func() bool {
 		must(m.t, dir.Remove(name))

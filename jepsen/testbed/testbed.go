@@ -64,7 +64,10 @@ const DiskFreeLimit = 16 << 20
 
 // Add makes a new member, and does not start it.
 func (b *Bed) Add() *rig.Node {
-	n := b.cluster.Add(rig.Admin("admin", "a-password-for-the-fault-suite"), rig.Flags("--disk-free-limit", fmt.Sprint(DiskFreeLimit)))
+	n := b.cluster.Add(rig.Flags("--disk-free-limit", fmt.Sprint(DiskFreeLimit)))
+	if b.options.Root { // guest is only for loopback
+		rig.Admin("admin", "a-password-for-the-fault-suite")(n)
+	}
 	n.Binary, n.LogPath = b.options.Binary, filepath.Join(b.options.Logs, n.Name+".log")
 	b.Network.attach(n)
 	b.Disks.attach(n)
