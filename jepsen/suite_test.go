@@ -46,7 +46,6 @@ func runSuite(t *testing.T, flags string) (result report.Result) {
 	if testing.Short() {
 		t.Skip("it runs a cluster under faults")
 	}
-	t.Parallel()
 	out, err := os.MkdirTemp("", "sluice-jepsen-report-")
 	if err != nil {
 		t.Fatal(err)
@@ -70,12 +69,13 @@ func runSuite(t *testing.T, flags string) (result report.Result) {
 
 func mustPass(t *testing.T, flags string) {
 	t.Helper()
+	t.Parallel()
 	result := runSuite(t, flags)
 	if !result.Passed {
 		t.Fatal("the run failed")
 	}
 	for _, v := range result.Verdicts {
-		if v.Examined == 0 && v.Name != "damage" {
+		if v.Examined == 0 && (v.Name != "damage" || strings.Contains(flags, "damage-")) {
 			t.Errorf("the checker %s had nothing to examine", v.Name)
 		}
 	}
@@ -117,21 +117,29 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		// its lost end. So the nodes come back, and only the checker can tell.
 		"skipped-fsync":    {"--seed 7 --fault kill-all,none,power-loss --workload browse --pace 20ms --segment-kib 16384", "loss"},
 		"early-confirm":    {"--fault isolate,isolate --workload queue", "replication"},
-		"no-deduplication": {"--fault one-way,one-way --workload queue", "redelivery"},
+		"no-deduplication": {"--fault one-way,one-way --workload queue --pace 20ms", "redelivery"},
 		"wiped-node-votes": {"--fault damage-and-elect --workload browse,queue --deadline 20s", "damage"},
 	}
 	for _, bug := range planted.Names() {
 		t.Run(bug, func(t *testing.T) {
+			t.Parallel()
 			c := cases[bug]
-			result := runSuite(t, fmt.Sprint("--seed 4 --plant ", bug, " ", c.flags))
-			if !slices.ContainsFunc(result.Verdicts, func(v check.Verdict) bool { return v.Name == c.checker && v.Violations > 0 }) {
-				t.Fatalf("the checker %s did not catch it", c.checker)
+			// A bug does harm only if its fault meets the right operation, which no
+			// seed fixes. A run in which it did none gives the checker nothing to find.
+			const runs = 6
+			for run := range runs {
+				result := runSuite(t, fmt.Sprint("--seed ", 4+run, " --plant ", bug, " ", c.flags))
+				if slices.ContainsFunc(result.Verdicts, func(v check.Verdict) bool { return v.Name == c.checker && v.Violations > 0 }) {
+					return
+				}
 			}
+			t.Fatalf("the checker %s did not catch it in %d runs", c.checker, runs)
 		})
 	}
 }
 
 func TestARunWhoseFaultNeverFiredFails(t *testing.T) {
+	t.Parallel()
 	// Browsers hold no messages, so there is no client to cut off.
 	result := runSuite(t, "--seed 5 --fault client-cut --workload browse --deadline 10s")
 	if result.Passed || !strings.Contains(strings.Join(result.Problems, "\n"), "client-cut never fired") {
