@@ -129,7 +129,7 @@ func (c *capture) Spans(reader queue.BlobReader, first, last uint64, visit func(
 // when the churn since the last time outweighs what is stored.
 func (n *Node) runSnapshots() {
 	s, segment := &n.snapshots, int64(n.config.SegmentSize)
-	var quickAt, sparseAt, thoroughAt, lastChurn int64
+	var quickAt, sparseAt, thoroughAt, freedAt, lastChurn int64
 	stillSince := time.Now()
 	for {
 		effort := store.Quick
@@ -146,6 +146,10 @@ func (n *Node) runSnapshots() {
 			lastChurn = churn
 			_, compactable := n.compactionPoint()
 			idle := time.Since(stillSince) > idleAfter
+			if idle && churn-freedAt > segment/4 {
+				freedAt = churn
+				debug.FreeOSMemory()
+			}
 			worthwhile := churn-thoroughAt > min(segment+n.store.Size()/64, snapshotSegments*segment) || compactable && churn > 0
 			if !worthwhile || !idle && !n.diskLow.Load() {
 				// A drain or a purge frees much and logs little.

@@ -19,6 +19,8 @@ const (
 	window   = 1000
 )
 
+var noProperties = []byte{0, 0}
+
 func must(b *testing.B, err error) {
 	b.Helper()
 	if err != nil {
@@ -44,7 +46,7 @@ func publish(b *testing.B, n *rig.Node, queue string, more func(sent uint64) boo
 	must(b, client.SelectConfirms())
 	for confirmed, last := uint64(0), time.Now(); ; {
 		for ; sent-confirmed < window && more(sent); sent++ {
-			client.Publish("", queue, nil, body)
+			client.Publish("", queue, noProperties, body)
 		}
 		if confirmed == sent {
 			return sent, pause
