@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func newScript(t *testing.T) *script {
+func newScript(t testing.TB) *script {
 	return &script{t: t, replica: newReplica(t), leader: newLeader(), clients: map[string]*client{}}
 }
 

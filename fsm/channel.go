@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/sluicemq/sluice/queue"
@@ -19,6 +18,7 @@ type channel struct {
 	address
 	consumers map[uint64]*Consumer
 	holds     []hold // by tag; settled ones linger with a nil queue
+	space     []hold // the memory that holds slides through
 	unacked   int
 }
 
@@ -41,26 +41,6 @@ type channelState struct {
 	StagedUpTo uint64 `codec:",omitempty"`
 }
 
-// A hold is one unacked message.
-type hold struct {
-	holdState
-	queue    *Queue
-	consumer *Consumer // nil after a Take
-}
-
-type holdState struct {
-	_struct              struct{} `codec:",toarray"` //nolint:unused // read by the codec
-	Tag, Position, Group uint64
-	Deadline             int64
-	BodySize, HeaderSize uint32
-	// Staged is set if the open transaction settles it by its own tag.
-	Staged bool
-}
-
-func (h *holdState) size() queue.Size {
-	return queue.Size{Count: 1, BodyBytes: int64(h.BodySize), HeaderBytes: int64(h.HeaderSize)}
-}
-
 func (at address) existing() *channel { return at.epoch.channels[at.channelID] }
 
 func (at address) failed() bool {
@@ -75,47 +55,6 @@ func (at address) open() *channel {
 		at.epoch.channels[at.channelID] = ch
 	}
 	return ch
-}
-
-// from returns the place in holds of the first tag at or after the given one.
-func (ch *channel) from(tag uint64) int {
-	if len(ch.holds) == 0 || tag <= ch.holds[0].Tag {
-		return 0
-	}
-	i, _ := slices.BinarySearchFunc(ch.holds, tag, func(h hold, tag uint64) int { return cmp.Compare(h.Tag, tag) })
-	return i
-}
-
-// tidy drops settled holds: at once from the front, and from the middle when
-// they are the greater part.
-func (ch *channel) tidy() {
-	if ch.unacked == 0 && cap(ch.holds) <= 64 {
-		ch.holds = ch.holds[:0]
-	}
-	for len(ch.holds) > 0 && ch.holds[0].queue == nil {
-		ch.holds = ch.holds[1:]
-	}
-	if len(ch.holds) > 2*ch.unacked+64 {
-		ch.holds = slices.DeleteFunc(ch.holds, func(h hold) bool { return h.queue == nil })
-	}
-}
-
-// hold gives a message that has left the ready set to the channel.
-func (m *Machine) hold(ch *channel, q *Queue, consumer *Consumer, d *Delivery, timeout int64) {
-	h := hold{holdState{Tag: d.Tag, Position: d.Position, BodySize: d.BodySize, HeaderSize: d.HeaderSize}, q, consumer}
-	if timeout > 0 {
-		h.Deadline = queue.After(m.Now+1, timeout)
-		m.setChannelDeadline(ch, queue.Earliest(ch.Deadline, h.Deadline))
-	}
-	if consumer != nil {
-		consumer.Unacked++
-		if d.Group != 0 && q.options.GroupHeader != "" {
-			h.Group = d.Group
-			q.joinGroup(consumer, d)
-		}
-	}
-	ch.holds = append(ch.holds, h)
-	ch.unacked++
 }
 
 // release cancels a channel's consumers and requeues its messages.

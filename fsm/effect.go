@@ -1,6 +1,10 @@
 package fsm
 
-import "github.com/sluicemq/sluice/queue"
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/queue"
+)
 
 // EffectKind says what an Effect tells a channel.
 type EffectKind uint8
@@ -127,8 +131,13 @@ func (m *Machine) emit(at address, kind EffectKind) *Effect {
 			return e
 		}
 	}
-	m.output.Effects = append(effects, Effect{Kind: kind, Epoch: at.epoch.ID, Channel: at.channelID})
-	return &m.output.Effects[len(effects)]
+	if len(effects) == cap(effects) {
+		m.output.Effects = slices.Grow(effects, 1)
+	}
+	m.output.Effects = m.output.Effects[:len(effects)+1] // Apply has cleared it
+	e := &m.output.Effects[len(effects)]
+	e.Kind, e.Epoch, e.Channel = kind, at.epoch.ID, at.channelID
+	return e
 }
 
 func (m *Machine) concern(e *epoch) {

@@ -36,7 +36,10 @@ type Exchange struct {
 	topic             *Queue // its backlog or history, if it has one
 	outbound, inbound bindingSet
 	selectors         map[*queue.Binding]*selector.Selector // of the outbound bindings that have one
-	reachedAt         uint64
+	// audience holds the queues that every message reaches, once a walk has shown
+	// that there are no others. A change of bindings forgets it.
+	audience  []*Queue
+	reachedAt uint64
 }
 
 func (x *Exchange) String() string { return x.vhost.describe("exchange", x.Name) }
@@ -196,6 +199,7 @@ func (m *Machine) deleteExchange(x *Exchange) {
 	m.unbindAll(x.vhost, x.outbound)
 	m.unbindAll(x.vhost, x.inbound)
 	delete(x.vhost.exchanges, x.Name)
+	m.publishedTo = nil
 	if x.topic != nil {
 		m.deleteQueue(x.topic, false)
 	}

@@ -101,7 +101,7 @@ type holdImage struct {
 	Queue, Consumer uint64
 }
 
-// Image captures the state.
+// Image captures the state. Like Apply, it must have the machine to itself.
 func (m *Machine) Image() *Image {
 	head := imageHead{Format: FormatVersion, Counters: m.Counters, Users: slices.Collect(m.Users()), Queues: len(m.queues)}
 	for member := range m.Members() {

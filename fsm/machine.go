@@ -79,6 +79,8 @@ type Machine struct {
 	routing  routing
 	incoming envelope
 	probe    envelope
+	// publishedTo is the exchange of the last publish, and so most likely of the next.
+	publishedTo *Exchange
 }
 
 // New returns the state of a new cluster, which reads messages from reader.

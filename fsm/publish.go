@@ -30,6 +30,9 @@ func (m *Machine) publish(at address, flags PublishFlags, vhost []byte, e *envel
 }
 
 func (m *Machine) publishable(vhost, name []byte) (*Exchange, *queue.Error) {
+	if x := m.publishedTo; x != nil && x.Name == string(name) && x.vhost.Name == string(vhost) {
+		return x, nil
+	}
 	v := m.vhosts[string(vhost)]
 	if v == nil {
 		return nil, missingVhost(string(vhost))
@@ -41,13 +44,14 @@ func (m *Machine) publishable(vhost, name []byte) (*Exchange, *queue.Error) {
 	case x.Internal:
 		return nil, queue.AccessRefused.Errorf("cannot publish to internal %s", x)
 	}
+	m.publishedTo = x
 	return x, nil
 }
 
 // admit enqueues a publish that fits, and answers it.
 func (m *Machine) admit(at address, flags PublishFlags, targets []*Queue, routed bool, e *envelope) {
 	for _, q := range targets {
-		if m.remember(q, e) {
+		if q.options.DeduplicationWindow == 0 || m.remember(q, e) {
 			m.enqueue(q, e)
 		} else {
 			m.countDropped(q, queue.Duplicate, 1)

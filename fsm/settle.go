@@ -50,11 +50,10 @@ func (ch *channel) unknownTag(s Settlement) (tag uint64, unknown bool) {
 func (m *Machine) settle(ch *channel, s Settlement) (settled uint64) {
 	var woken *Consumer
 	for i := ch.from(s.First); i < len(ch.holds) && ch.holds[i].Tag <= s.Last; i++ {
-		h := ch.holds[i]
+		h := &ch.holds[i]
 		if h.queue == nil {
 			continue
 		}
-		ch.holds[i] = hold{holdState: holdState{Tag: h.Tag}}
 		ch.unacked--
 		settled++
 		if c := h.consumer; c != nil {
@@ -65,8 +64,9 @@ func (m *Machine) settle(ch *channel, s Settlement) (settled uint64) {
 			}
 		}
 		if !h.queue.gone {
-			m.conclude(&h, s.Outcome)
+			m.conclude(h, s.Outcome)
 		}
+		h.queue, h.consumer, h.Deadline, h.Staged = nil, nil, 0, false
 	}
 	ch.tidy()
 	if ch.unacked == 0 {

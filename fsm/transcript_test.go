@@ -92,7 +92,7 @@ type client struct {
 }
 
 type script struct {
-	t        *testing.T
+	t        testing.TB
 	replica  *replica
 	leader   *leader
 	restarts bool

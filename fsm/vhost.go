@@ -121,6 +121,7 @@ func (d *DeleteVhost) apply(c *call) *queue.Error {
 		c.users[name] = &changed
 	}
 	delete(c.vhosts, d.Name)
+	c.publishedTo = nil
 	c.accessChanged()
 	return nil
 }

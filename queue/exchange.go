@@ -29,6 +29,11 @@ type ExchangeOptions struct {
 	hashProperty Property
 }
 
+// RoutesAllAlike reports whether the bindings that match are the same for every message.
+func (o *ExchangeOptions) RoutesAllAlike() bool {
+	return o.Routing == Fanout && o.Distributor == broadcast{}
+}
+
 // ParseExchangeOptions reads an exchange's type and arguments.
 func ParseExchangeOptions(kind string, table field.Table, owner string) (ExchangeOptions, *Error) {
 	switch kind {

@@ -30,7 +30,8 @@ type PageImage struct {
 	origin   *page
 }
 
-// Image captures the index. It shares the rows, which never change.
+// Image captures the index. It shares the rows, which never change, and marks
+// their pages, so the index must not be in use.
 func (ix *Index) Image() IndexImage {
 	image := IndexImage{
 		Totals: ix.Totals, LiveSet: ix.live.encode(), DelayedSet: ix.delayed.encode(), Redelivered: ix.redelivered.encode(),
@@ -43,6 +44,7 @@ func (ix *Index) Image() IndexImage {
 	}
 	image.Pages = make([]PageImage, len(ix.pages))
 	for i, p := range ix.pages {
+		p.imaged = true
 		image.Pages[i] = PageImage{PageSummary: p.PageSummary, captured: *p, origin: p}
 	}
 	return image

@@ -73,7 +73,7 @@ type Retry struct {
 type Index struct {
 	Totals
 	pager       *Pager
-	pages       []*page
+	pages       []*page // one for each block of live
 	live        Set
 	delayed     Set
 	redelivered Set
@@ -98,12 +98,8 @@ func (ix *Index) Start() uint64 {
 	return ix.End
 }
 
-func (ix *Index) findPage(position uint64) (int, bool) {
-	return search(len(ix.pages), position/pageRows, func(i int) uint64 { return ix.pages[i].number() })
-}
-
 func (ix *Index) page(position uint64) *page {
-	i, _ := ix.findPage(position)
+	i, _ := ix.live.find(position)
 	return ix.pages[i]
 }
 
@@ -122,14 +118,13 @@ func (ix *Index) Append(m *Message) (position uint64) {
 	ix.End++
 	last := len(ix.pages) - 1
 	if last < 0 || ix.pages[last].number() != position/pageRows {
-		fresh := &page{PageSummary: PageSummary{First: position, MinIndex: m.Index}}
-		if ix.Live.Count >= pageRows/4 {
-			fresh.rows = make([]Row, 0, pageRows-position%pageRows)
-		}
-		ix.pages = append(ix.pages, fresh)
+		ix.pages = append(ix.pages, &page{PageSummary: PageSummary{First: position, MinIndex: m.Index}})
 		last++
 	}
 	p := ix.pages[last]
+	if len(p.rows) == cap(p.rows) && ix.Live.Count >= pageRows/4 {
+		p.makeFullSize()
+	}
 	p.append(m)
 	ix.live.Add(position)
 	ix.Live = ix.Live.Plus(m.Size())
@@ -172,8 +167,9 @@ func (ix *Index) Remove(position uint64, size Size) {
 		delete(ix.retries, position)
 	}
 	if ix.live.Remove(position) {
-		i, _ := ix.findPage(position)
+		i, _ := ix.live.find(position) // where its block was
 		ix.setDeadline(ix.pages[i], 0)
+		ix.pages[i].recycle()
 		ix.pages = cut(ix.pages, i)
 	}
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"encoding/binary"
 	"errors"
+	"sync"
 
 	"github.com/sluicemq/sluice/queue/wire"
 )
@@ -109,6 +110,20 @@ type page struct {
 	rows   []Row
 	notes  [][]byte // by row; shorter than rows if the last ones have none
 	stored Span
+	imaged bool // an image may be reading its rows
+}
+
+// spareRows holds the rows of pages that have emptied. A queue that keeps up
+// with its publishers would otherwise leave them all to the garbage collector.
+var spareRows = sync.Pool{New: func() any { return new([pageRows]Row) }}
+
+func (p *page) makeFullSize() { p.rows = append(spareRows.Get().(*[pageRows]Row)[:0], p.rows...) }
+
+func (p *page) recycle() {
+	if cap(p.rows) == pageRows && !p.imaged {
+		spareRows.Put((*[pageRows]Row)(p.rows[:pageRows]))
+		p.rows = nil
+	}
 }
 
 func (p *page) number() uint64 { return p.First / pageRows }
@@ -120,7 +135,13 @@ func (p *page) append(m *Message) {
 		p.notes = append(append(p.notes, make([][]byte, len(p.rows)-len(p.notes))...), m.Notes)
 	}
 	p.rows = append(p.rows, m.Row)
-	m.Spans(func(s Span) { p.MinIndex, p.MaxIndex = min(p.MinIndex, s.Index), max(p.MaxIndex, s.Index) })
+	if p.cover(m.Index); m.Chunked {
+		m.Spans(func(s Span) { p.cover(s.Index) })
+	}
+}
+
+func (p *page) cover(index uint64) {
+	p.MinIndex, p.MaxIndex = min(p.MinIndex, index), max(p.MaxIndex, index)
 }
 
 func (p *page) get(position uint64, m *Message) {

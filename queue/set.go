@@ -1,8 +1,10 @@
 package queue
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
+	"sort"
 
 	"github.com/sluicemq/sluice/queue/wire"
 )
@@ -21,32 +23,6 @@ type block struct {
 	words  [pageRows / 64]uint64
 }
 
-// search finds an item by its page number in a sorted run. The run is usually
-// dense, so the distance from its start is tried first.
-func search(length int, number uint64, numberAt func(int) uint64) (i int, found bool) {
-	if length == 0 || number < numberAt(0) {
-		return 0, false
-	}
-	if last := numberAt(length - 1); number >= last {
-		if number == last {
-			return length - 1, true
-		}
-		return length, false
-	}
-	low, high := 0, int(min(number-numberAt(0), uint64(length-1)))
-	if numberAt(high) == number {
-		return high, true
-	}
-	for low < high {
-		if middle := (low + high) / 2; numberAt(middle) < number {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low, numberAt(low) == number
-}
-
 // cut removes item i, moving whichever side of it is shorter.
 func cut[T any](run []T, i int) []T {
 	if i >= len(run)/2 {
@@ -57,14 +33,36 @@ func cut[T any](run []T, i int) []T {
 	return run[1:]
 }
 
-func (s *Set) find(position uint64) (int, bool) {
-	return search(len(s.blocks), position/pageRows, func(i int) uint64 { return s.blocks[i].number })
+// find returns the place of a position's block, or where that would go.
+func (s *Set) find(position uint64) (i int, found bool) {
+	// The run is usually dense, so the distance from its start is tried first.
+	if len(s.blocks) > 0 {
+		if i := position/pageRows - s.blocks[0].number; i < uint64(len(s.blocks)) && s.blocks[i].number == position/pageRows {
+			return int(i), true
+		}
+	}
+	return s.search(position / pageRows)
+}
+
+func (s *Set) search(number uint64) (i int, found bool) {
+	switch last := len(s.blocks) - 1; {
+	case last < 0 || number < s.blocks[0].number:
+		return 0, false
+	case number > s.blocks[last].number:
+		return last + 1, false
+	case number == s.blocks[last].number:
+		return last, true
+	}
+	return sort.Find(len(s.blocks), func(i int) int { return cmp.Compare(number, s.blocks[i].number) })
 }
 
 // Add puts a position in the set.
 func (s *Set) Add(position uint64) {
 	i, found := s.find(position)
-	if !found {
+	if i == len(s.blocks) {
+		s.blocks = append(s.blocks, block{})
+		s.blocks[i].number = position / pageRows
+	} else if !found {
 		s.blocks = slices.Insert(s.blocks, i, block{number: position / pageRows})
 	}
 	s.blocks[i].words[position%pageRows/64] |= 1 << (position % 64)
@@ -81,7 +79,11 @@ func (s *Set) Remove(position uint64) (pageEmpty bool) {
 	if words[0]|words[1]|words[2]|words[3] != 0 {
 		return false
 	}
-	s.blocks = cut(s.blocks, i)
+	if i == len(s.blocks)-1 {
+		s.blocks = s.blocks[:i]
+	} else {
+		s.blocks = cut(s.blocks, i)
+	}
 	return true
 }
 
@@ -99,13 +101,11 @@ func (s *Set) Next(from uint64) (position uint64, ok bool) {
 	i, _ := s.find(from)
 	for ; i < len(s.blocks); i++ {
 		b := &s.blocks[i]
-		for w, word := range &b.words {
-			base := b.number*pageRows + uint64(w)*64
-			if from > base {
-				word &= ^uint64(0) << (from - base)
-			}
-			if word != 0 {
-				return base + uint64(bits.TrailingZeros64(word)), true
+		start := b.number * pageRows
+		skipped := max(from, start) - start
+		for w, mask := skipped/64, ^uint64(0)<<(skipped%64); w < uint64(len(b.words)); w, mask = w+1, ^uint64(0) {
+			if word := b.words[w] & mask; word != 0 {
+				return start + w*64 + uint64(bits.TrailingZeros64(word)), true
 			}
 		}
 	}

@@ -174,9 +174,11 @@ func (v Value) Whole() (n int64, ok bool) {
 		}
 		return int64(f), true
 	}
-	text, ok := v.Text()
-	n, err := strconv.ParseInt(text, 10, 64)
-	return n, ok && err == nil
+	if !v.IsText() {
+		return 0, false
+	}
+	n, err := strconv.ParseInt(string(v.Data), 10, 64)
+	return n, err == nil
 }
 
 // Text returns the value of a string or a byte array.
