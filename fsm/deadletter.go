@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/queue/wire"
 )
 
 // WaitingQueue holds, in each vhost, the dead letters whose target is full.
@@ -63,7 +64,7 @@ func (m *Machine) forward(v *Vhost, letter *queue.Message, waited bool) (full *Q
 		}
 	}
 	m.Stats.Dropped[queue.Cycled] += uint64(reached - len(targets))
-	m.Stats.Dropped[queue.Unroutable] += flag(!routed)
+	m.Stats.Dropped[queue.Unroutable] += wire.Bit(!routed)
 	for _, q := range targets {
 		m.enqueue(q, e)
 	}

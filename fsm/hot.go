@@ -106,18 +106,8 @@ type Settlement struct {
 
 func appendNumbers(dst []byte, code op, channel uint64, numbers ...uint64) []byte {
 	var space [MaxFraming]byte
-	payload := space[:0]
-	for _, n := range numbers {
-		payload = binary.AppendUvarint(payload, n)
-	}
+	payload := wire.AppendUvarints(space[:0], numbers...)
 	return append(appendFrame(dst, code, channel, len(payload)), payload...)
-}
-
-func flag(set bool) uint64 {
-	if set {
-		return 1
-	}
-	return 0
 }
 
 // Append appends the command to a batch.
@@ -125,7 +115,7 @@ func (s *Settlement) Append(dst []byte, channel uint64) []byte {
 	if s.Holder != 0 {
 		return appendNumbers(dst, opSettle, channel, s.First, s.Last, uint64(s.Outcome), 1, s.Holder)
 	}
-	return appendNumbers(dst, opSettle, channel, s.First, s.Last, uint64(s.Outcome), flag(s.Transactional))
+	return appendNumbers(dst, opSettle, channel, s.First, s.Last, uint64(s.Outcome), wire.Bit(s.Transactional))
 }
 
 // Credit says how far a consumer may go. The numbers count from the start of
@@ -148,7 +138,7 @@ func (c *Credit) Append(dst []byte, channel, consumer uint64, pace bool) []byte 
 	if pace {
 		return appendNumbers(dst, opCredit, channel, consumer, 0, c.Messages, c.Bytes)
 	}
-	return appendNumbers(dst, opCredit, channel, consumer, 1, c.Link, flag(c.Drain))
+	return appendNumbers(dst, opCredit, channel, consumer, 1, c.Link, wire.Bit(c.Drain))
 }
 
 // applyHot applies a command whose payload lies at ref in the log.

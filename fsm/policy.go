@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/field"
 	"github.com/sluicemq/sluice/queue/pattern"
+	"github.com/sluicemq/sluice/queue/wire"
 )
 
 // maxPolicies bounds a vhost's policies, each of which a new queue may be matched against.
@@ -87,7 +88,7 @@ func (v *Vhost) setPolicy(wanted *Policy) (created bool, err *queue.Error) {
 		return false, queue.PreconditionFailed.Errorf("vhost '%s' has %d policies, which is the limit", v.Name, maxPolicies)
 	}
 	i, _ := slices.BinarySearchFunc(v.policies, p, func(a, b *policy) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name), cmp.Compare(flag(a.Operator), flag(b.Operator)))
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name), cmp.Compare(wire.Bit(a.Operator), wire.Bit(b.Operator)))
 	})
 	v.policies = slices.Insert(v.policies, i, p)
 	return created, nil

@@ -1,7 +1,7 @@
 package fsm
 
 import (
-	goflag "flag"
+	"flag"
 	"fmt"
 	"reflect"
 	"testing"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/field"
+	"github.com/sluicemq/sluice/queue/wire"
 )
 
 // A world makes random commands over so few names that they meet often.
@@ -244,7 +245,7 @@ func checkInvariants(m *Machine) error {
 		for position, ok := q.Next(0, queue.Unacked); ok; position, ok = q.Next(position+1, queue.Unacked) {
 			q.Get(position, &message)
 			state := q.State(position)
-			if sizes[state] = sizes[state].Plus(message.Size()); held[place{q, position}] != int(flag(state == queue.Unacked)) {
+			if sizes[state] = sizes[state].Plus(message.Size()); held[place{q, position}] != int(wire.Bit(state == queue.Unacked)) {
 				return fmt.Errorf("position %d of %s is %s and has %d holders", position, q, state, held[place{q, position}])
 			}
 			if state != queue.Unacked && message.Expired(m.Now) && q.Due > m.Now {
@@ -300,8 +301,8 @@ func checkDispatched(m *Machine, q *Queue) (err error) {
 
 // TestMain makes runs repeat. To explore, pass -rapid.seed=0 and more -rapid.checks.
 func TestMain(m *testing.M) {
-	_ = goflag.Set("rapid.seed", "1")
-	_ = goflag.Set("rapid.checks", "300")
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.checks", "300")
 	m.Run()
 }
 

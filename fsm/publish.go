@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/queue"
+	"github.com/sluicemq/sluice/queue/wire"
 )
 
 var errNoRoute = queue.NoRoute.Errorf("no queue is bound to take the message")
@@ -103,7 +104,7 @@ func (m *Machine) refuse(at address, flags PublishFlags, e *envelope, err *queue
 		kind = Returned
 	}
 	if effect := m.emit(at, kind); effect != nil {
-		effect.Reply, effect.Count, effect.Delivery.Message = &Reply{Err: err}, flag(flags&Confirm != 0), e.Message
+		effect.Reply, effect.Count, effect.Delivery.Message = &Reply{Err: err}, wire.Bit(flags&Confirm != 0), e.Message
 	}
 }
 

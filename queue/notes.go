@@ -41,15 +41,15 @@ func (n *Notes) Encode() []byte {
 	}
 	out := binary.AppendUvarint(make([]byte, 0, 128), uint64(len(n.Chunks)))
 	for _, c := range n.Chunks {
-		out = appendUvarints(out, c.Index, uint64(c.Offset), uint64(c.Length))
+		out = wire.AppendUvarints(out, c.Index, uint64(c.Offset), uint64(c.Length))
 	}
-	out = appendUvarints(out, uint64(len(n.Deaths)))
+	out = wire.AppendUvarints(out, uint64(len(n.Deaths)))
 	for _, d := range n.Deaths {
 		out = appendShorts(out, d.Queue, d.Reason, d.Exchange, d.OriginalExpiration)
-		out = appendUvarints(out, uint64(d.Count), uint64(d.Seconds), bit(d.First), uint64(len(d.RoutingKeys)))
+		out = wire.AppendUvarints(out, uint64(d.Count), uint64(d.Seconds), wire.Bit(d.First), uint64(len(d.RoutingKeys)))
 		out = appendShorts(out, d.RoutingKeys...)
 	}
-	out = appendUvarints(appendShorts(out, n.Exchange, n.RoutingKey), bit(n.Rekeyed))
+	out = wire.AppendUvarints(appendShorts(out, n.Exchange, n.RoutingKey), wire.Bit(n.Rekeyed))
 	return appendShorts(out, n.Blind...)
 }
 
@@ -92,25 +92,11 @@ func (n *Notes) Keys(keys [][]byte, h *Head) [][]byte {
 	return keys
 }
 
-func appendUvarints(dst []byte, values ...uint64) []byte {
-	for _, v := range values {
-		dst = binary.AppendUvarint(dst, v)
-	}
-	return dst
-}
-
 func appendShorts(dst []byte, values ...string) []byte {
 	for _, v := range values {
 		dst = wire.AppendShort(dst, v)
 	}
 	return dst
-}
-
-func bit(b bool) uint64 {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 // Record adds a death, or counts it against an earlier one of the same queue

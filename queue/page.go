@@ -171,9 +171,9 @@ func absolute(distance, base int64) int64 {
 func appendRow(dst []byte, m *Message, previous *Row) []byte {
 	dst = binary.AppendVarint(dst, int64(m.Index-previous.Index))
 	dst = binary.AppendVarint(dst, m.Enqueued-previous.Enqueued)
-	dst = appendUvarints(dst, uint64(m.Offset), uint64(m.HeadSize), uint64(m.BodySize), uint64(m.HeaderSize),
+	dst = wire.AppendUvarints(dst, uint64(m.Offset), uint64(m.HeadSize), uint64(m.BodySize), uint64(m.HeaderSize),
 		uint64(relative(m.Expiry, m.Enqueued)), uint64(relative(m.NotBefore, m.Enqueued)),
-		m.Group, uint64(m.Priority)<<1|bit(m.Chunked))
+		m.Group, uint64(m.Priority)<<1|wire.Bit(m.Chunked))
 	return wire.AppendCounted(dst, m.Notes)
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/sluicemq/sluice/queue/field"
+	"github.com/sluicemq/sluice/queue/wire"
 )
 
 // A Binding sends an exchange's matching messages to a queue or another exchange.
@@ -21,7 +22,7 @@ type Binding struct {
 
 // Compare orders bindings by their fields.
 func (b *Binding) Compare(c *Binding) int {
-	return cmp.Or(cmp.Compare(b.Source, c.Source), cmp.Compare(bit(b.ToExchange), bit(c.ToExchange)),
+	return cmp.Or(cmp.Compare(b.Source, c.Source), cmp.Compare(wire.Bit(b.ToExchange), wire.Bit(c.ToExchange)),
 		cmp.Compare(b.Destination, c.Destination), cmp.Compare(b.Key, c.Key), bytes.Compare(b.Arguments, c.Arguments))
 }
 

@@ -161,7 +161,7 @@ func (s *Set) encode() []byte {
 	var out []byte
 	previous := uint64(0)
 	for _, b := range s.blocks {
-		out = appendUvarints(out, b.number-previous, ^b.words[0], ^b.words[1], ^b.words[2], ^b.words[3])
+		out = wire.AppendUvarints(out, b.number-previous, ^b.words[0], ^b.words[1], ^b.words[2], ^b.words[3])
 		previous = b.number
 	}
 	return out

@@ -51,15 +51,8 @@ func parseAppend(from string, payload []byte) (*raft.AppendEntriesRequest, error
 	return request, r.Err()
 }
 
-func flag(set bool) byte {
-	if set {
-		return 1
-	}
-	return 0
-}
-
 func appendResponse(dst []byte, response *raft.AppendEntriesResponse) []byte {
-	return append(appendNumbers(dst, response.Term, response.LastLog), flag(response.Success), flag(response.NoRetryBackoff))
+	return append(appendNumbers(dst, response.Term, response.LastLog), byte(wire.Bit(response.Success)), byte(wire.Bit(response.NoRetryBackoff)))
 }
 
 func parseResponse(payload []byte, response *raft.AppendEntriesResponse) error {

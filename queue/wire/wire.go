@@ -126,3 +126,19 @@ func AppendLong[T Text](dst []byte, s T) []byte {
 func AppendCounted[T Text](dst []byte, s T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(s))), s...)
 }
+
+// AppendUvarints appends unsigned varints.
+func AppendUvarints(dst []byte, values ...uint64) []byte {
+	for _, v := range values {
+		dst = binary.AppendUvarint(dst, v)
+	}
+	return dst
+}
+
+// Bit returns 1 for true and 0 for false.
+func Bit(set bool) uint64 {
+	if set {
+		return 1
+	}
+	return 0
+}
