@@ -1,0 +1,184 @@
+package compare
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/sluicemq/sluice/jepsen/rig"
+)
+
+// BenchmarkRequest times the operations of AMQP 0-9-1 that wait for an answer, one at a time.
+func BenchmarkRequest(b *testing.B) {
+	run(b, nodes(b, "amqp"), []row{
+		{"get and ack", "msg", get(leader, false)},
+		{"get and ack on a follower", "msg", get(follower, false)},
+		{"get with no ack", "msg", get(leader, true)},
+		{"get from an empty queue", "gets", getNothing},
+		{"passive declare", "declares", declareAgain(true)},
+		{"declare again", "declares", declareAgain(false)},
+		{"purge 1000", "", purge},
+		{"call with a reply queue", "calls", call(false)},
+		{"call with direct reply-to", "calls", call(true)},
+		{"connection churn", "connections", churnConnections},
+		{"channel churn", "channels", churnChannels},
+		{"consumer churn", "consumers", churnConsumers},
+		{"queue churn", "queues", churnQueues(func(ch *amqp.Channel) (string, error) { return declare(ch, nil) })},
+		{"exclusive queue churn", "queues", churnQueues(declareExclusive)},
+		{"a connection for each message", "msg", connectToPublish},
+	})
+}
+
+func BenchmarkTLS(b *testing.B) {
+	run(b, nodes(b, "amqps"), []row{
+		{"usual", "msg", flow{}.prepare},
+		{"connection churn", "connections", churnConnections},
+	})
+}
+
+func get(node int, noAck bool) func(trial) work {
+	return func(t trial) work {
+		queue, ch, ledger := t.queue(nil), t.channel(node), t.ledger(1024)
+		check(t, t.filler(queue, t.N)())
+		return t.inTurn(func(int) error {
+			d, _, err := ch.Get(queue, noAck)
+			if err = errors.Join(err, ledger.record(d.Body)); err == nil && !noAck {
+				err = d.Ack(false)
+			}
+			return err
+		})
+	}
+}
+
+func getNothing(t trial) work {
+	queue, ch := t.queue(nil), t.channel(follower)
+	return t.inTurn(func(int) error {
+		_, found, err := ch.Get(queue, false)
+		return expect(err, "found", found, false)
+	})
+}
+
+func declareAgain(passive bool) func(trial) work {
+	return func(t trial) work {
+		queue, ch := t.queue(nil), t.channel(follower)
+		check(t, t.filler(queue, 3)())
+		declare := ch.QueueDeclare
+		if passive {
+			declare = ch.QueueDeclarePassive
+		}
+		return t.inTurn(func(int) error {
+			q, err := declare(queue, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+			return expect(err, "the count", q.Messages, 3)
+		})
+	}
+}
+
+// purge leaves the filling out of its rate but in the benchmark's time, which keeps b.N small.
+func purge(t trial) work {
+	const count = 1000
+	queue, ch := t.queue(nil), t.channel(follower)
+	fill, purging := t.filler(queue, count), time.Duration(0)
+	return t.inTurn(func(n int) error {
+		filled, began := fill(), time.Now()
+		purged, err := ch.QueuePurge(queue, false)
+		purging += time.Since(began)
+		t.ReportMetric(float64(n+1)/purging.Seconds(), "purges/s")
+		return expect(errors.Join(filled, err), "the count", purged, count)
+	})
+}
+
+func declareExclusive(ch *amqp.Channel) (string, error) {
+	q, err := ch.QueueDeclare("", false, false, true, false, nil)
+	return q.Name, err
+}
+
+// call sends requests from a follower to a server on the leader, which echoes them.
+func call(direct bool) func(trial) work {
+	return func(t trial) work {
+		queue, client, server, ledger := t.queue(nil), t.channel(follower), t.channel(leader), t.ledger(1024)
+		requests, err := server.Consume(queue, "", false, false, false, false, nil)
+		check(t, err)
+		m := durable(ledger.size)
+		if m.ReplyTo = "amq.rabbitmq.reply-to"; !direct {
+			m.ReplyTo, err = declareExclusive(client)
+			check(t, err)
+			rig.Eventually(t, "the server's node to know the reply queue", func() error {
+				_, err := t.channel(leader).QueueDeclarePassive(m.ReplyTo, false, false, true, false, nil)
+				if refusal := new(amqp.Error); errors.As(err, &refusal) && refusal.Code == amqp.ResourceLocked {
+					return nil
+				}
+				return err
+			})
+		}
+		replies, err := client.Consume(m.ReplyTo, "", true, false, false, false, nil)
+		check(t, err)
+		return t.inTurn(func(n int) error {
+			stamp(m.Body, n)
+			check(t, client.Publish("", queue, false, false, m))
+			d := rig.Receive(t, requests)
+			check(t, errors.Join(server.Publish("", d.ReplyTo, false, false, amqp.Publishing{Body: d.Body}), d.Ack(false)))
+			return ledger.record(rig.Receive(t, replies).Body)
+		})
+	}
+}
+
+func churnConnections(t trial) work {
+	return t.inTurn(func(int) error {
+		conn, err := t.dial(follower)
+		check(t, err)
+		_, err = conn.Channel()
+		return errors.Join(err, conn.Close())
+	})
+}
+
+func churnChannels(t trial) work {
+	conn := t.connection(follower)
+	return t.inTurn(func(int) error {
+		ch, err := conn.Channel()
+		check(t, err)
+		return ch.Close()
+	})
+}
+
+func churnConsumers(t trial) work {
+	queue, ch := t.queue(nil), t.channel(follower)
+	return t.inTurn(func(int) error {
+		_, err := ch.Consume(queue, "tag", false, false, false, false, nil)
+		return errors.Join(err, ch.Cancel("tag", false))
+	})
+}
+
+func churnQueues(declare func(*amqp.Channel) (string, error)) func(trial) work {
+	return func(t trial) work {
+		ch := t.channel(follower)
+		return t.inTurn(func(int) error {
+			name, err := declare(ch)
+			check(t, errors.Join(err, ch.QueueBind(name, name, "amq.direct", false, nil)))
+			_, err = ch.QueueDelete(name, false, false, false)
+			return err
+		})
+	}
+}
+
+// connectToPublish is how a short-lived script publishes.
+func connectToPublish(t trial) work {
+	queue, ledger := t.queue(nil), t.ledger(1024)
+	m := durable(ledger.size)
+	return together(ledger.await, flow{}.withDefaults().consumer(t, queue, ledger), t.inTurn(func(n int) (err error) {
+		conn, err := t.dial(otherFollower)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, conn.Close()) }()
+		ch, err := conn.Channel()
+		if err != nil {
+			return err
+		}
+		stamp(m.Body, n)
+		selected := ch.Confirm(false)
+		confirmation, err := ch.PublishWithDeferredConfirm("", queue, false, false, m)
+		return expect(errors.Join(selected, err), "the confirm", confirmation != nil && confirmation.Wait(), true)
+	}))
+}
