@@ -3,6 +3,7 @@ package fsm
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/wire"
@@ -11,17 +12,6 @@ import (
 // A fingerprint is 128 bits of a message id's SHA-256: a collision would drop
 // a message, so it must not be feasible to make one.
 type fingerprint [16]byte
-
-// sightings are the message ids that a queue has taken within its window.
-type sightings struct {
-	until map[fingerprint]int64
-	order []sighting // only appended to and cut at the front, so a snapshot can share it
-}
-
-type sighting struct {
-	id    fingerprint
-	until int64
-}
 
 // forgetLagMillis lets expired ids gather, so that forgetting them takes few log entries.
 const forgetLagMillis = 1000
@@ -37,7 +27,7 @@ func (q *Queue) fingerprint(e *envelope) (id fingerprint, ok bool) {
 
 func (m *Machine) duplicate(q *Queue, e *envelope) bool {
 	id, ok := q.fingerprint(e)
-	return ok && q.seen != nil && q.seen.until[id] > m.Now
+	return ok && q.seen != nil && q.seen.holds(id, m.Now)
 }
 
 // remember notes a publish's id, and reports false if it is a duplicate.
@@ -46,7 +36,7 @@ func (m *Machine) remember(q *Queue, e *envelope) bool {
 	if !ok {
 		return true
 	}
-	if q.seen != nil && q.seen.until[id] > m.Now {
+	if q.seen != nil && q.seen.holds(id, m.Now) {
 		return false
 	}
 	q.sight(sighting{id, queue.After(m.Now+1, q.options.DeduplicationWindow)})
@@ -56,21 +46,15 @@ func (m *Machine) remember(q *Queue, e *envelope) bool {
 
 func (q *Queue) sight(s sighting) {
 	if q.seen == nil {
-		q.seen = &sightings{until: map[fingerprint]int64{}}
+		q.seen = newSightings()
 	}
-	q.seen.until[s.id] = s.until
-	q.seen.order = append(q.seen.order, s)
+	q.seen.add(s)
 }
 
 func (m *Machine) forget(q *Queue) {
-	seen := q.seen
-	for ; len(seen.order) > 0; seen.order = seen.order[1:] {
-		oldest := seen.order[0]
-		if oldest.until > m.Now || !m.spend(q, 1) {
+	for ; !q.seen.empty(); q.seen.dropOldest() {
+		if q.seen.oldest().until > m.Now || !m.spend(q, 1) {
 			return
-		}
-		if seen.until[oldest.id] == oldest.until {
-			delete(seen.until, oldest.id)
 		}
 	}
 	q.seen = nil
@@ -80,15 +64,20 @@ func (s *sightings) deadline() int64 {
 	if s == nil {
 		return 0
 	}
-	return queue.After(s.order[0].until, forgetLagMillis)
+	return queue.After(s.oldest().until, forgetLagMillis)
 }
 
-func encodeSightings(order []sighting) []byte {
-	var out []byte
-	previous := int64(0)
-	for _, s := range order {
-		out = binary.AppendVarint(append(out, s.id[:]...), s.until-previous)
-		previous = s.until
+func encodeSightings(chunks [][]sighting) []byte {
+	size := 0
+	for _, chunk := range chunks {
+		size += len(chunk) * (len(fingerprint{}) + 2)
+	}
+	out, previous := slices.Grow([]byte(nil), size), int64(0)
+	for _, chunk := range chunks {
+		for i := range chunk {
+			out = binary.AppendVarint(append(out, chunk[i].id[:]...), chunk[i].until-previous)
+			previous = chunk[i].until
+		}
 	}
 	return out
 }

@@ -69,7 +69,7 @@ type queueImage struct {
 	Line      []uint64 `codec:",omitempty"`
 	Groups    []group  `codec:",omitempty"`
 	Sightings []byte   `codec:",omitempty"`
-	seen      []sighting
+	seen      [][]sighting
 }
 
 type takerImage struct {
@@ -140,7 +140,7 @@ func (q *Queue) image() *queueImage {
 		image.Groups = slices.Collect(maps.Values(q.groups))
 	}
 	if q.seen != nil {
-		image.seen = q.seen.order
+		image.seen = q.seen.capture()
 	}
 	return image
 }
