@@ -195,7 +195,8 @@ func (d *DeleteExchange) apply(c *call) *queue.Error {
 }
 
 func (m *Machine) deleteExchange(x *Exchange) {
-	x.AutoDelete = false // or losing its bindings would delete it a second time
+	x.AutoDelete = false             // or losing its bindings would delete it a second time
+	x.router = x.options.NewRouter() // an empty one has nothing to take apart
 	m.unbindAll(x.vhost, x.outbound)
 	m.unbindAll(x.vhost, x.inbound)
 	delete(x.vhost.exchanges, x.Name)

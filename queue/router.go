@@ -3,9 +3,7 @@ package queue
 import (
 	"bytes"
 	"cmp"
-	"hash/fnv"
 	"slices"
-	"strconv"
 
 	"github.com/sluicemq/sluice/queue/field"
 	"github.com/sluicemq/sluice/queue/wire"
@@ -33,6 +31,7 @@ type Router interface {
 	// Check refuses a binding that makes no sense for this type of exchange.
 	Check(b *Binding) *Error
 	Add(b *Binding)
+	// Remove does nothing to a binding that has not been added.
 	Remove(b *Binding)
 	// Match appends the bindings that match the head under the given key.
 	Match(found []*Binding, key []byte, head *Head) []*Binding
@@ -129,80 +128,4 @@ func headersMatch(wanted, headers field.Table) bool {
 		}
 	}
 	return !matchAny
-}
-
-// maxHashWeight bounds the points that one binding puts on the ring.
-const maxHashWeight = 1000
-
-// pointsPerWeight evens out the shares of bindings with small weights.
-const pointsPerWeight = 128
-
-// hashRouter places each destination on a ring, so that adding or removing one
-// moves only its own share of the keys.
-type hashRouter struct {
-	header   string
-	property Property
-	bindings bindingList
-	ring     []point // nil when it has to be rebuilt
-}
-
-type point struct {
-	hash    uint64
-	binding *Binding
-}
-
-func (*hashRouter) Check(b *Binding) *Error {
-	if weight, err := strconv.Atoi(b.Key); err != nil || weight < 1 || weight > maxHashWeight {
-		return PreconditionFailed.Errorf("the binding key of a consistent hash exchange is a weight from 1 to %d, not '%s'", maxHashWeight, b.Key)
-	}
-	return nil
-}
-
-func (r *hashRouter) Add(b *Binding)    { r.bindings.Add(b); r.ring = nil }
-func (r *hashRouter) Remove(b *Binding) { r.bindings.Remove(b); r.ring = nil }
-
-func (r *hashRouter) Match(found []*Binding, key []byte, head *Head) []*Binding {
-	if len(r.bindings) == 0 {
-		return found
-	}
-	if r.ring == nil {
-		r.build()
-	}
-	if r.header != "" {
-		key = head.Properties.Headers().Get(r.header).Data
-	} else if r.property != PropertyCount {
-		key = head.Properties.Get(r.property)
-	}
-	i, _ := slices.BinarySearchFunc(r.ring, Hash(key), func(p point, hash uint64) int { return cmp.Compare(p.hash, hash) })
-	return append(found, r.ring[i%len(r.ring)].binding)
-}
-
-func (r *hashRouter) build() {
-	for _, b := range r.bindings {
-		weight, _ := strconv.Atoi(b.Key)
-		seed := Hash([]byte(b.Destination))
-		for i := range uint64(weight * pointsPerWeight) {
-			r.ring = append(r.ring, point{mix(seed + i), b})
-		}
-	}
-	slices.SortFunc(r.ring, func(a, b point) int {
-		if a.hash != b.hash {
-			return cmp.Compare(a.hash, b.hash)
-		}
-		return a.binding.Compare(b.binding)
-	})
-}
-
-// Hash returns a hash that is never 0 and is the same in every release.
-func Hash(data []byte) uint64 {
-	h := fnv.New64a()
-	_, _ = h.Write(data)
-	return max(1, mix(h.Sum64()))
-}
-
-// mix is SplitMix64's finalizer. FNV alone leaves similar keys close together.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
 }

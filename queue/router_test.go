@@ -97,3 +97,34 @@ func TestConsistentHashMovesOnlyTheNewQueuesShare(t *testing.T) {
 		t.Fatalf("a queue with half the weight took %d of 4000 keys", moved)
 	}
 }
+
+func TestConsistentHashAgreesWithTheDefinition(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		router := &hashRouter{property: PropertyCount}
+		var bindings []*Binding
+		for step := range 30 {
+			b := &Binding{Destination: fmt.Sprint(rapid.IntRange(0, 4).Draw(t, "queue")), Key: rapid.SampledFrom([]string{"1", "2", "40"}).Draw(t, "weight")}
+			if i := slices.IndexFunc(bindings, func(other *Binding) bool { return other.Compare(b) == 0 }); i >= 0 {
+				router.Remove(bindings[i])
+				bindings = slices.Delete(bindings, i, i+1)
+			} else {
+				router.Add(b)
+				bindings = append(bindings, b)
+			}
+			key := fmt.Append(nil, step)
+			hash, nearest := Hash(key), point{}
+			var want []*Binding
+			for _, b := range bindings {
+				seed := Hash([]byte(b.Destination))
+				for i := range uint64(pointCount(b)) {
+					if p := (point{mix(seed+i) - hash, b}); want == nil || p.compare(nearest) < 0 {
+						nearest, want = p, []*Binding{b}
+					}
+				}
+			}
+			if got := router.Match(nil, key, nil); !slices.Equal(got, want) {
+				t.Fatalf("key %s goes to %v, not %v", key, got, want)
+			}
+		}
+	})
+}
