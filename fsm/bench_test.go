@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/field"
@@ -121,5 +122,47 @@ func BenchmarkApply(b *testing.B) {
 			}
 			f.measure("amq.topic", func(i int) string { return keys[i%len(keys)] })
 		})
+	}
+}
+
+// BenchmarkStall gives the longest that one command holds up the log in a vhost of 100,000 queues.
+func BenchmarkStall(b *testing.B) {
+	const queues = 100_000
+	name := func(i int) string { return fmt.Sprintf("tenant%d.orders.%d", i%20, i) }
+	for b.Loop() {
+		s, longest := newScript(b), map[string]time.Duration{}
+		timed := func(metric string, f func()) {
+			began := time.Now()
+			f()
+			longest[metric] = max(longest[metric], time.Since(began))
+		}
+		put := func(metric, name, pattern, key string) {
+			policy := Policy{Name: name, Pattern: pattern, ApplyTo: ToAll, Definition: field.Table{}.Append(key, field.Int(60_000))}
+			timed(metric, func() { s.do(s.client(line{}), &PutPolicy{policy}) })
+		}
+		for i := range queues {
+			s.runf("declare %s", name(i))
+		}
+		for i := range 20 {
+			put("one-tenant-policy-ms", fmt.Sprint("tenant", i), fmt.Sprintf(`^tenant%d\.`, i), "max-length")
+		}
+		put("expiry-policy-ms", "all", `^(?!amq\.).*`, "expires")
+		timed("delete-policy-ms", func() { s.do(s.client(line{}), &DeletePolicy{Name: "all"}) })
+		s.runf("exchange ring x-consistent-hash")
+		for i := range queues {
+			timed("hash-bind-ms", func() { s.runf("bind ring %s key=1", name(i)) })
+		}
+		timed("hash-publish-ms", func() { s.runf("publish key a via=ring") })
+		for i := range queues / 5 {
+			timed("hash-unbind-ms", func() { s.runf("delete %s", name(i)) })
+		}
+		timed("hash-publish-ms", func() { s.runf("publish key a via=ring") })
+		timed("delete-exchange-ms", func() { s.do(s.client(line{}), &DeleteExchange{Name: "ring"}) })
+		if len(s.said) > 0 {
+			b.Fatal(s.said)
+		}
+		for metric, d := range longest {
+			b.ReportMetric(d.Seconds()*1000, metric)
+		}
 	}
 }

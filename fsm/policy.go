@@ -3,7 +3,6 @@ package fsm
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -106,7 +105,12 @@ func (c *call) putPolicies(policies []Policy) *queue.Error {
 		c.reply.Created, err = v.setPolicy(&policies[i])
 	}
 	if err == nil {
-		c.governAll(v)
+		put := slices.DeleteFunc(slices.Clone(v.policies), func(p *policy) bool {
+			return !slices.ContainsFunc(policies, func(wanted Policy) bool { return wanted.Name == p.Name })
+		})
+		c.governAll(v, func(q *Queue) bool {
+			return slices.ContainsFunc(put, func(p *policy) bool { return q.governedBy(p.Name) || p.pattern.Matches(q.Name) })
+		})
 	}
 	return err
 }
@@ -121,144 +125,7 @@ func (d *DeletePolicy) apply(c *call) *queue.Error {
 	v, err := c.vhost()
 	if err == nil && v.removePolicy(d.Name, d.Operator) {
 		c.reply.ID = 1
-		c.governAll(v)
+		c.governAll(v, func(q *Queue) bool { return q.governedBy(d.Name) })
 	}
 	return err
-}
-
-// A Rule is what policies make of a queue. It never changes.
-type Rule struct {
-	// Policy and OperatorPolicy are names, or empty.
-	Policy, OperatorPolicy string
-	// InForce holds those of their keys that take effect.
-	InForce field.Table
-	options *queue.Options
-}
-
-// Rule returns what policies make of the queue, or nil if none applies.
-func (q *Queue) Rule() *Rule { return q.rule }
-
-// Policy returns the name of the policy that applies to the exchange, or "".
-func (x *Exchange) Policy() string { return x.policy }
-
-// rules lets queues that are alike share a Rule, and the work of making it.
-type rules map[ruleKey]*Rule
-
-type ruleKey struct {
-	policy, operator *policy
-	arguments        string
-	backlog          bool
-}
-
-func (v *Vhost) firstPolicy(name string, fits func(*policy) bool) *policy {
-	for _, p := range v.policies {
-		if fits(p) && p.pattern.Matches(name) {
-			return p
-		}
-	}
-	return nil
-}
-
-func (q *Queue) policy(operator bool) *policy {
-	// The broker depends on its own queues' options.
-	if q.Name == WaitingQueue || q.history() || strings.HasPrefix(q.Name, ReservedPrefix+"rabbitmq.") {
-		return nil
-	}
-	// A queue that names no type is as much the one as the other.
-	kind, _ := q.Arguments.Get("x-queue-type").Text()
-	private := strings.HasPrefix(q.Name, SubjectPrefix)
-	return q.vhost.firstPolicy(q.Name, func(p *policy) bool {
-		excluded := p.ApplyTo == toExchanges || p.ApplyTo == toClassicQueues && kind == "quorum" || p.ApplyTo == toQuorumQueues && kind == "classic"
-		return p.Operator == operator && !excluded && (p.Privileged || !private)
-	})
-}
-
-// govern sets the queue's options from its arguments and its vhost's policies. Shared may be nil.
-func (q *Queue) govern(shared rules) {
-	if len(q.vhost.policies) == 0 && q.rule == nil {
-		return
-	}
-	key := ruleKey{q.policy(false), q.policy(true), string(q.Arguments), q.exchange != nil}
-	rule := shared[key]
-	if rule == nil {
-		rule = key.rule()
-		if shared != nil {
-			shared[key] = rule
-		}
-	}
-	if q.options, q.rule = rule.options, rule; key.policy == nil && key.operator == nil {
-		q.rule = nil
-	}
-}
-
-func (key ruleKey) rule() *Rule {
-	rule := &Rule{}
-	var own, operators field.Table
-	if p := key.policy; p != nil {
-		rule.Policy, own = p.Name, p.Definition
-	}
-	if p := key.operator; p != nil {
-		rule.OperatorPolicy, operators = p.Name, p.Definition
-	}
-	if key.backlog { // it goes only with its exchange
-		own, operators = own.Without("expires"), operators.Without("expires")
-	}
-	rule.options, rule.InForce = queue.ApplyPolicies(field.Table(key.arguments), operators, own)
-	return rule
-}
-
-func (x *Exchange) govern() {
-	p := x.vhost.firstPolicy(x.Name, func(p *policy) bool {
-		return x.Name != "" && !p.Operator && (p.ApplyTo == ToAll || p.ApplyTo == toExchanges)
-	})
-	alternate := x.Arguments.Get(queue.AlternateKey)
-	if x.policy = ""; p != nil {
-		if x.policy = p.Name; alternate.Kind == field.Missing {
-			alternate = p.Definition.Get(queue.AlternateKey)
-		}
-	}
-	x.options.Alternate, x.options.HasAlternate = alternate.Text()
-}
-
-// govern applies the vhost's policies to all that it has, and returns by ID the
-// queues whose options that changed, with what those were.
-func (m *Machine) govern(v *Vhost) map[uint64]*queue.Options {
-	for _, x := range v.exchanges {
-		x.govern()
-	}
-	shared, changed := rules{}, map[uint64]*queue.Options{}
-	// A deleted queue that is still dead-lettering counts too: a restored machine would govern it.
-	for _, q := range m.queues {
-		if before := q.options; q.vhost == v {
-			if q.govern(shared); *q.options != *before {
-				changed[q.ID] = before
-			}
-		}
-	}
-	return changed
-}
-
-// governAll follows a change of policies.
-func (m *Machine) governAll(v *Vhost) {
-	changed := m.govern(v)
-	for _, id := range slices.Sorted(maps.Keys(changed)) {
-		if q := m.queues[id]; q.options.Expires != changed[id].Expires {
-			m.renew(q)
-		} else {
-			m.touch(q)
-		}
-	}
-}
-
-func (m *Machine) restorePolicies(image *vhostImage) error {
-	v := m.vhosts[image.Name]
-	for i := range image.Policies {
-		if _, err := v.setPolicy(&image.Policies[i]); err != nil {
-			return err
-		}
-	}
-	if len(v.policies) > 0 {
-		m.govern(v)
-	}
-	return nil
 }

@@ -100,6 +100,19 @@ func (m *Machine) restoreExchanges(image *vhostImage) error {
 	return m.restorePolicies(image)
 }
 
+func (m *Machine) restorePolicies(image *vhostImage) error {
+	v := m.vhosts[image.Name]
+	for i := range image.Policies {
+		if _, err := v.setPolicy(&image.Policies[i]); err != nil {
+			return err
+		}
+	}
+	if len(v.policies) > 0 {
+		m.govern(v, func(*Queue) bool { return true })
+	}
+	return nil
+}
+
 func (m *Machine) restoreChannels(epochs []epochImage, consumed []*queueImage) error {
 	consumers := map[uint64]*Consumer{}
 	gone := &Queue{gone: true}

@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"slices"
+	"strings"
+	"unicode/utf8"
 )
 
 // The bounds on a pattern, past which it is refused.
@@ -26,6 +28,9 @@ type Pattern struct {
 	program *syntax.Prog
 	// looks holds the lookarounds, by the number of the empty group that stands for each.
 	looks map[uint32]*look
+	// anchored is set if a match can start only where the text does, which must then start with prefix.
+	anchored bool
+	prefix   string
 
 	text    []rune
 	visited []bool
@@ -71,8 +76,25 @@ func compile(tree *syntax.Regexp, room *int) *Pattern {
 	if p.extractLooks(tree, room); *room >= 0 {
 		p.program, _ = syntax.Compile(tree.Simplify()) // it never fails
 		*room -= len(p.program.Inst)
+		if p.anchored = p.program.StartCond()&syntax.EmptyBeginText != 0; p.anchored {
+			p.prefix = literalPrefix(p.program)
+		}
 	}
 	return p
+}
+
+// literalPrefix returns what every match starts with. Prog.Prefix would stop at the anchor.
+func literalPrefix(program *syntax.Prog) string {
+	var prefix []rune
+	for i := &program.Inst[program.Start]; ; i = &program.Inst[i.Out] {
+		switch {
+		case i.Op == syntax.InstNop || i.Op == syntax.InstCapture || i.Op == syntax.InstEmptyWidth:
+		case i.Op == syntax.InstRune1 && i.Rune[0] != utf8.RuneError: // which also matches any invalid byte
+			prefix = append(prefix, i.Rune[0])
+		default:
+			return string(prefix)
+		}
+	}
 }
 
 func (p *Pattern) extractLooks(tree *syntax.Regexp, room *int) {
@@ -92,6 +114,9 @@ const anywhere = -1
 
 // Matches reports whether the pattern matches some part of the name.
 func (p *Pattern) Matches(name string) bool {
+	if !strings.HasPrefix(name, p.prefix) {
+		return false
+	}
 	text := p.text[:0]
 	for _, r := range name {
 		text = append(text, r)
@@ -117,6 +142,9 @@ func (p *Pattern) begin(text []rune) {
 // search reports whether a match starts at one of the places from first to last, and stops at end.
 func (p *Pattern) search(first, last, end int) bool {
 	p.visited = zeroed(p.visited, len(p.program.Inst)*(len(p.text)+1))
+	if p.anchored {
+		last = 0
+	}
 	for at := first; at <= last; at++ {
 		if p.run(uint32(p.program.Start), at, end) {
 			return true
