@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -30,6 +31,20 @@ type bindingKey struct {
 
 func keyOf(b *queue.Binding) bindingKey {
 	return bindingKey{b.Source, b.Destination, b.Key, b.ToExchange}
+}
+
+// Bindings yields the vhost's bindings in no particular order. A binding never
+// changes, so it can be kept.
+func (v *Vhost) Bindings() iter.Seq[*queue.Binding] {
+	return func(yield func(*queue.Binding) bool) {
+		for _, x := range v.exchanges {
+			for b := range x.outbound {
+				if !yield(b) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (v *Vhost) findBinding(wanted *queue.Binding) *queue.Binding {
@@ -107,7 +122,7 @@ func (v *Vhost) addBinding(b *queue.Binding) {
 	if b.Source = source.Name; !b.ToExchange {
 		b.Destination = v.queues[b.Destination].Name
 	}
-	v.imaged.Store(nil)
+	v.imaged = nil
 	v.bindings[keyOf(b)] = append(v.bindings[keyOf(b)], b)
 	source.outbound.add(b)
 	source.router.Add(b)
@@ -157,7 +172,7 @@ func (m *Machine) unbind(v *Vhost, b *queue.Binding) {
 	if v.bindings[key] = without(v.bindings[key], b); len(v.bindings[key]) == 0 {
 		delete(v.bindings, key)
 	}
-	v.imaged.Store(nil)
+	v.imaged = nil
 	delete(source.outbound, b)
 	delete(source.selectors, b)
 	delete(*v.inbound(b), b)

@@ -7,12 +7,6 @@ import (
 	"testing"
 )
 
-func newScript(t testing.TB) *script {
-	return &script{t: t, replica: newReplica(t), leader: newLeader(), clients: map[string]*client{}}
-}
-
-func (s *script) runf(format string, args ...any) { s.run(parseLine(fmt.Sprintf(format, args...))) }
-
 func TestQueuesThatDeadLetterToOneAnotherHoldUpNoEntry(t *testing.T) {
 	const queues = 9
 	for _, cause := range []string{"x-max-length=0", "x-message-ttl=0"} {

@@ -57,6 +57,14 @@ func (at address) open() *channel {
 	return ch
 }
 
+// Unacked returns how many messages a channel holds.
+func (m *Machine) Unacked(epoch, channel uint64) int {
+	if e := m.epochs[epoch]; e != nil && e.channels[channel] != nil {
+		return e.channels[channel].unacked
+	}
+	return 0
+}
+
 // release cancels a channel's consumers and requeues its messages.
 func (m *Machine) release(ch *channel) {
 	for c := range inOrder(ch.consumers) {

@@ -7,14 +7,6 @@ import (
 	"github.com/sluicemq/sluice/queue/selector"
 )
 
-// A Browse is where a browser reads.
-type Browse struct {
-	// Start, End and Offset are the client's view, as Queue.Wanted reads them.
-	Start, End, Offset uint64
-	// AutoClose cancels the browser at the queue's end as it was at the start.
-	AutoClose bool
-}
-
 // Consume starts a consumer or a browser. Its reply's ID is the queue's.
 type Consume struct {
 	// ID names the consumer within its channel, and Tag is the client's name for it.

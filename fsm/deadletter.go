@@ -17,7 +17,7 @@ func (m *Machine) deadLetter(q *Queue, message *queue.Message, reason queue.Reas
 	if !options.DeadLetters {
 		return
 	}
-	e := m.reopen(message)
+	e := m.reopen(new(envelope), message)
 	death := queue.Death{
 		Queue: q.Name, Reason: reason.String(), Exchange: string(e.head.Exchange), Seconds: m.Now / 1000,
 		OriginalExpiration: string(e.head.Properties.Get(queue.Expiration)),
@@ -38,19 +38,11 @@ func (m *Machine) deadLetter(q *Queue, message *queue.Message, reason queue.Reas
 	}
 }
 
-// reopen reads a stored message's head. The envelope is valid until the next read.
-func (m *Machine) reopen(message *queue.Message) *envelope {
-	e := &envelope{Message: *message, head: m.pager.Head(message)}
-	notes := queue.ParseNotes(message.Notes)
-	e.keys = notes.Keys(nil, &e.head)
-	return e
-}
-
 // forward routes a dead letter to all its targets, or to none and returns the
 // one that has no room. A letter that has not yet waited does not go ahead of
 // those that do.
 func (m *Machine) forward(v *Vhost, letter *queue.Message, waited bool) (full *Queue) {
-	e, notes := m.reopen(letter), queue.ParseNotes(letter.Notes)
+	e, notes := m.reopen(new(envelope), letter), queue.ParseNotes(letter.Notes)
 	var targets []*Queue
 	routed := false
 	if x := v.exchanges[notes.Exchange]; x != nil {
@@ -129,7 +121,7 @@ func (m *Machine) leftWaiting(q *Queue, letter *queue.Row) {
 	}
 }
 
-// emptied ends the wait of every target, if q is the waiting queue.
+// emptied has every target look again for its dead letters, if q is the waiting queue.
 func (m *Machine) emptied(q *Queue) {
 	if q.Name != WaitingQueue {
 		return

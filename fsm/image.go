@@ -49,15 +49,11 @@ type bindingsImage struct {
 }
 
 func (v *Vhost) imageBindings() *bindingsImage {
-	image := v.imaged.Load()
-	if image == nil && len(v.bindings) > 0 {
-		image = &bindingsImage{}
-		for _, x := range v.exchanges {
-			image.Value = slices.AppendSeq(image.Value, maps.Keys(x.outbound))
-		}
-		v.imaged.Store(image)
+	if v.imaged == nil && len(v.bindings) > 0 {
+		v.imaged = &bindingsImage{}
+		v.imaged.Value = slices.Collect(v.Bindings())
 	}
-	return image
+	return v.imaged
 }
 
 type queueImage struct {

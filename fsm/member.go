@@ -56,6 +56,19 @@ func (m *Machine) Member(id string) Member {
 // Members yields the members by identity.
 func (m *Machine) Members() iter.Seq[*Member] { return inOrder(m.members) }
 
+// Development reports whether every member is one for development.
+func (m *Machine) Development() bool {
+	for _, member := range m.members {
+		if !member.Development {
+			return false
+		}
+	}
+	return true
+}
+
+// Serving reports whether a member's epoch is running.
+func (m *Machine) Serving(member *Member) bool { return m.epochs[member.Epoch] != nil }
+
 // Sequence returns the last batch applied in an epoch, and whether it still runs.
 func (m *Machine) Sequence(epoch uint64) (sequence uint64, running bool) {
 	if e := m.epochs[epoch]; e != nil && epoch != 0 {

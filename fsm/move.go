@@ -52,7 +52,7 @@ func (r *Move) apply(c *call) *queue.Error {
 		source.Hold(d.Position, &d.Row)
 		c.leftWaiting(source, &d.Row)
 		c.remove(source, d.Position, d.Size())
-		c.enqueue(targets[i], c.reopen(&d.Message))
+		c.enqueue(targets[i], c.reopen(&c.incoming, &d.Message))
 	}
 	c.reply.Messages = uint64(len(moving))
 	return nil

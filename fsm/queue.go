@@ -17,13 +17,6 @@ type Definition struct {
 	Arguments  field.Table `codec:",omitempty"`
 }
 
-// An Owner is the connection that has an exclusive queue. Its user's claim
-// outlives it if the queue has an auto-delete delay.
-type Owner struct {
-	Epoch, Connection uint64 `codec:",omitempty"`
-	User              string `codec:",omitempty"`
-}
-
 // QueueState is the plain data of a queue.
 type QueueState struct {
 	Definition

@@ -15,6 +15,14 @@ type envelope struct {
 	keys [][]byte
 }
 
+// reopen makes an envelope that of a stored message. It is valid until the pager's next read.
+func (m *Machine) reopen(e *envelope, message *queue.Message) *envelope {
+	e.Message, e.head = *message, m.pager.Head(message)
+	notes := queue.ParseNotes(message.Notes)
+	e.keys = notes.Keys(e.keys[:0], &e.head)
+	return e
+}
+
 // routing is the walk of one message through exchanges. It is the
 // queue.Route that distributors see. Its slices are reused by the next walk.
 type routing struct {

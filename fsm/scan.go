@@ -82,12 +82,3 @@ func (m *Machine) selects(filter *selector.Selector, d *Delivery) bool {
 	head := m.pager.Head(&d.Message)
 	return filter.Matches(&head, d.Requeues)
 }
-
-// Wanted returns the position that a browsing client asks for: offset from the
-// start that it last saw, or from the queue's own if it has no view yet.
-func (q *Queue) Wanted(start, end, offset uint64) uint64 {
-	if start == 0 && end == 0 {
-		start = q.Start()
-	}
-	return start + min(offset, math.MaxUint64-start)
-}

@@ -46,10 +46,7 @@ func (ch *channel) endTransaction() []staged {
 }
 
 func (m *Machine) routeStaged(s *staged) (e *envelope, targets []*Queue, routed bool, err *queue.Error) {
-	e = &m.incoming
-	e.Message, e.head = s.Message, m.pager.Head(&s.Message)
-	notes := queue.ParseNotes(s.Message.Notes)
-	e.keys = notes.Keys(e.keys[:0], &e.head)
+	e = m.reopen(&m.incoming, &s.Message)
 	x, err := m.publishable([]byte(s.Vhost), e.head.Exchange)
 	if err == nil {
 		targets, routed = m.route(x, e)

@@ -102,6 +102,12 @@ type script struct {
 	said     []string
 }
 
+func newScript(t testing.TB) *script {
+	return &script{t: t, replica: newReplica(t), leader: newLeader(), clients: map[string]*client{}}
+}
+
+func (s *script) runf(format string, args ...any) { s.run(parseLine(fmt.Sprintf(format, args...))) }
+
 func (s *script) say(format string, args ...any) {
 	s.said = append(s.said, fmt.Sprintf(format, args...))
 }

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"sync/atomic"
 
 	"github.com/sluicemq/sluice/queue"
 )
@@ -24,7 +23,7 @@ type Vhost struct {
 	exchanges map[string]*Exchange
 	bindings  map[bindingKey][]*queue.Binding
 	policies  []*policy
-	imaged    atomic.Pointer[bindingsImage]
+	imaged    *bindingsImage
 }
 
 func (m *Machine) addVhost(state VhostState) *Vhost {
@@ -66,6 +65,14 @@ func (m *Machine) Queue(vhost, name string) (*Queue, *queue.Error) {
 	return nil, queue.NotFound.Errorf("no %s", v.describe("queue", name))
 }
 
+// QueueWithID returns a queue that has not been deleted, or nil.
+func (m *Machine) QueueWithID(id uint64) *Queue {
+	if q := m.queues[id]; q != nil && !q.Retired {
+		return q
+	}
+	return nil
+}
+
 // Queues yields the vhost's queues in no particular order.
 func (v *Vhost) Queues() iter.Seq[*Queue] { return maps.Values(v.queues) }
 
@@ -79,6 +86,12 @@ func (v *Vhost) Exchange(name string) (*Exchange, *queue.Error) {
 
 // Exchanges yields the vhost's exchanges by name.
 func (v *Vhost) Exchanges() iter.Seq[*Exchange] { return inOrder(v.exchanges) }
+
+// QueueCount returns how many queues the vhost has.
+func (v *Vhost) QueueCount() int { return len(v.queues) }
+
+// ExchangeCount returns how many exchanges the vhost has.
+func (v *Vhost) ExchangeCount() int { return len(v.exchanges) }
 
 // PutVhost creates a virtual host, in which the caller gets every permission, or
 // changes its description. Its reply has Created.

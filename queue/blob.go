@@ -46,25 +46,3 @@ func OpenBlob(blob []byte) (data []byte, ok bool) {
 type BlobReader interface {
 	ReadBlob(Span) ([]byte, error)
 }
-
-// readFailure unwinds to Catch. A state machine that cannot read its own
-// storage cannot go on, so no caller in between has anything to decide.
-type readFailure struct{ err error }
-
-// Catch, when deferred, turns a failed read by a Pager into *err.
-func Catch(err *error) {
-	switch failure := recover().(type) {
-	case nil:
-	case readFailure:
-		*err = failure.err
-	default:
-		panic(failure)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(readFailure{err})
-	}
-	return value
-}

@@ -1,8 +1,6 @@
 package queue
 
-import (
-	"github.com/sluicemq/sluice/queue/field"
-)
+import "github.com/sluicemq/sluice/queue/field"
 
 // The exchange types.
 const (
@@ -66,8 +64,8 @@ func readExchangeOptions(kind string, a *Arguments) ExchangeOptions {
 	o := ExchangeOptions{
 		Routing:      kind,
 		Distributor:  readDistributor(a),
-		HasAlternate: a.Has("alternate-exchange"),
-		Alternate:    a.Name("alternate-exchange"),
+		HasAlternate: a.Has(AlternateKey),
+		Alternate:    a.Name(AlternateKey),
 		HistorySize:  a.AtLeast("x-history-size", 0, 0),
 		hashProperty: PropertyCount,
 	}

@@ -27,35 +27,6 @@ func (s State) String() string {
 	return "delayed"
 }
 
-// Size is what one or many messages count for against a limit.
-type Size struct {
-	Count, BodyBytes, HeaderBytes int64
-}
-
-// Size returns the size of the row's message.
-func (r *Row) Size() Size { return Size{1, int64(r.BodySize), int64(r.HeaderSize)} }
-
-// Plus returns the sum of two sizes.
-func (s Size) Plus(t Size) Size {
-	return Size{s.Count + t.Count, s.BodyBytes + t.BodyBytes, s.HeaderBytes + t.HeaderBytes}
-}
-
-// Minus returns the difference of two sizes.
-func (s Size) Minus(t Size) Size {
-	return Size{s.Count - t.Count, s.BodyBytes - t.BodyBytes, s.HeaderBytes - t.HeaderBytes}
-}
-
-// Totals are a queue's counters.
-type Totals struct {
-	// End is the position that the next message gets.
-	End uint64
-	// Live is every unsettled message. Those neither Ready nor Unacked are delayed.
-	Live, Ready, Unacked Size
-}
-
-// Delayed returns the size of the messages whose time has not come.
-func (t *Totals) Delayed() Size { return t.Live.Minus(t.Ready).Minus(t.Unacked) }
-
 // Retry is the overlay of a message that has been requeued more than once, has
 // been released, or waits out a backoff.
 type Retry struct {
@@ -329,6 +300,3 @@ func (ix *Index) Sweep(now int64) (woken, expired []uint64) {
 	ix.setDeadline(p, next)
 	return woken, expired
 }
-
-// Expired reports whether the message's time to live has run out.
-func (r *Row) Expired(now int64) bool { return r.Expiry != 0 && r.Expiry <= now }

@@ -7,8 +7,8 @@ import (
 	"github.com/hashicorp/go-msgpack/v2/codec"
 )
 
-// Structs are encoded as maps by field name, so a
-// format can gain a field and still read what was stored before.
+// Structs are encoded as maps by field name, so a format can gain a field and
+// still read what was stored before.
 var handle = func() *codec.MsgpackHandle {
 	h := &codec.MsgpackHandle{WriteExt: true}
 	h.Canonical, h.Raw = true, true
