@@ -45,12 +45,46 @@ func (n *Node) syncLog() {
 	for {
 		select {
 		case <-n.unsynced:
+			term := n.leader.Load().term
 			last, _ := n.store.LastIndex()
-			_ = n.store.Sync(last) // a failure is fatal, and has been reported
+			if n.store.Sync(last) == nil { // a failure is fatal, and has been reported
+				n.announceStored(last, term)
+			}
 		case <-n.lifetime.Done():
 			return
 		}
 	}
+}
+
+// announceStored lets a follower that makes a majority with this node decide for
+// itself that an entry is committed. This node began to lead in term before it
+// synced the entry, so while that term lasts nothing can have replaced it.
+func (n *Node) announceStored(index, term uint64) {
+	var entry raft.Log
+	if n.store.GetLog(index, &entry) != nil || entry.Type != raft.LogCommand || entry.Term != term || n.raft().CurrentTerm() != term {
+		return
+	}
+	for _, partner := range majorityPartners(n.servers(), raft.ServerID(n.id)) {
+		n.transport.AnnounceStored(partner, index, term)
+	}
+}
+
+// majorityPartners returns the voters any one of which makes a majority with self.
+func majorityPartners(servers []raft.Server, self raft.ServerID) (partners []string) {
+	votes := false
+	for _, server := range servers {
+		if server.Suffrage != raft.Voter {
+			continue
+		} else if server.ID == self {
+			votes = true
+		} else {
+			partners = append(partners, string(server.ID))
+		}
+	}
+	if !votes || len(partners) > 2 {
+		return nil
+	}
+	return partners
 }
 
 // replica is the node as Raft's state machine.

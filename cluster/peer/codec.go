@@ -2,7 +2,6 @@ package peer
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"github.com/hashicorp/raft"
 
@@ -59,28 +58,4 @@ func parseResponse(payload []byte, response *raft.AppendEntriesResponse) error {
 	r := wire.NewReader(payload)
 	*response = raft.AppendEntriesResponse{Term: r.Uint64(), LastLog: r.Uint64(), Success: r.Uint8() == 1, NoRetryBackoff: r.Uint8() == 1}
 	return r.Err()
-}
-
-// A commitNotice says that the entry at index, of the sender's term, is committed.
-type commitNotice struct {
-	index, term uint64
-	address     raft.ServerAddress
-}
-
-func (n commitNotice) append(dst []byte) []byte {
-	return wire.AppendShort(appendNumbers(dst, n.index, n.term), n.address)
-}
-
-// parseNotice returns the empty append that says the same. Its previous entry
-// is the committed one, so Raft accepts it only if its log matches that far.
-func parseNotice(from string, payload []byte) (*raft.AppendEntriesRequest, error) {
-	r := wire.NewReader(payload)
-	index, term := r.Uint64(), r.Uint64()
-	request := &raft.AppendEntriesRequest{
-		RPCHeader: header(from, r.Short()), Term: term, PrevLogEntry: index, PrevLogTerm: term, LeaderCommitIndex: index,
-	}
-	if index == 0 {
-		return nil, errors.New("a commit notice names no entry")
-	}
-	return request, r.Err()
 }

@@ -22,14 +22,14 @@ func FuzzFrames(f *testing.F) {
 		RPCHeader: header("a", []byte("n1@host:1")), Term: 3, PrevLogEntry: 7, PrevLogTerm: 2, LeaderCommitIndex: 6,
 		Entries: []*raft.Log{{Term: 3, Data: []byte("entry")}, {Term: 3, Type: raft.LogNoop}},
 	}))
-	f.Add(commitNotice{5, 2, "n1@host:1"}.append(nil))
+	f.Add(notice{5, 2, "n1@host:1", 6}.append(nil))
 	f.Add(appendResponse(nil, &raft.AppendEntriesResponse{Term: 1, LastLog: 2, Success: true}))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		if request, err := parseAppend("a", payload); err == nil && !bytes.Equal(encodeAppend(request), payload) {
 			t.Fatalf("the append %+v encodes differently", request)
 		}
-		if r, err := parseNotice("a", payload); err == nil && !bytes.HasPrefix(payload, commitNotice{r.PrevLogEntry, r.Term, raft.ServerAddress(r.Addr)}.append(nil)) {
-			t.Fatalf("the notice %+v encodes differently", r)
+		if n, err := parseNotice(payload); err == nil && !bytes.HasPrefix(payload, n.append(nil)) {
+			t.Fatalf("the notice %+v encodes differently", n)
 		}
 		var response, again raft.AppendEntriesResponse
 		if parseResponse(payload, &response) == nil {

@@ -52,12 +52,7 @@ func (t *Transport) serveFrame(c *conn, from string, kind frameKind, payload []b
 		t.options.Proposed(payload)
 		return nil
 	case kindCommit:
-		notice, err := parseNotice(from, payload)
-		if err == nil {
-			t.notice.Store(notice)
-			t.deliverNotice()
-		}
-		return err
+		return t.serveNotice(from, payload)
 	case kindSnapshot:
 		return t.serveSnapshot(c, payload)
 	}
@@ -75,21 +70,14 @@ func (t *Transport) serveAppend(request *raft.AppendEntriesRequest) (raft.Append
 	if err != nil || !response.Success || len(request.Entries) == 0 {
 		return response, err
 	}
-	t.deliverNotice()
+	t.releaseNotices()
+	defer t.releaseNotices()
 	return response, t.options.Log.Sync(request.Entries[len(request.Entries)-1].Index)
 }
 
 func (t *Transport) has(index, term uint64) bool {
 	var entry raft.Log
 	return t.options.Log.GetLog(index, &entry) == nil && entry.Term == term
-}
-
-// deliverNotice passes on the latest commit notice once its entry is here.
-func (t *Transport) deliverNotice() {
-	notice := t.notice.Load()
-	if notice != nil && t.has(notice.PrevLogEntry, notice.PrevLogTerm) && t.notice.CompareAndSwap(notice, nil) {
-		t.tell(notice)
-	}
 }
 
 func (t *Transport) serveSnapshot(c *conn, payload []byte) error {

@@ -50,7 +50,27 @@ const linkTimeout = 5 * time.Second
 // reply. It may lose them: both are sent again, or made good by an append.
 type link struct {
 	proposals *Mailbox[[]byte]
-	commit    commitNotice // guarded by proposals.mu
+
+	mu     sync.Mutex
+	notice notice
+	unsent bool
+}
+
+// notify changes the link's notice, and has it sent if change says so.
+func (l *link) notify(change func(*notice) (send bool)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if change(&l.notice) {
+		l.unsent = true
+		Signal(l.proposals.Ready)
+	}
+}
+
+func (l *link) takeNotice() (n notice, unsent bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n, unsent, l.unsent = l.notice, l.unsent, false
+	return n, unsent
 }
 
 func (t *Transport) runLink(id string, l *link) {
@@ -64,10 +84,7 @@ func (t *Transport) runLink(id string, l *link) {
 			return
 		}
 		proposals = l.proposals.Take(proposals)
-		l.proposals.mu.Lock()
-		commit := l.commit
-		l.commit = commitNotice{}
-		l.proposals.mu.Unlock()
+		notice, unsent := l.takeNotice()
 		for fresh := false; !fresh; {
 			if fresh = c == nil; fresh {
 				if c, _ = n.dial(n.lifetime, t.options.Locate(id)); c == nil {
@@ -84,8 +101,8 @@ func (t *Transport) runLink(id string, l *link) {
 			for _, proposal := range proposals {
 				c.write(kindProposal, proposal)
 			}
-			if commit.index != 0 {
-				c.write(kindCommit, commit.append(nil))
+			if unsent {
+				c.write(kindCommit, notice.append(nil))
 			}
 			if c.flush() == nil {
 				break
@@ -118,14 +135,4 @@ func (t *Transport) Propose(leader string, entry []byte, afresh bool) {
 		l.proposals.Take(nil)
 	}
 	l.proposals.Put(entry)
-}
-
-// Announce tells a follower that an entry, which this node wrote as the leader
-// of its current term, is committed. Raft itself would wait for the next append.
-func (t *Transport) Announce(follower string, index, term uint64) {
-	l := t.link(follower)
-	l.proposals.mu.Lock()
-	l.commit = commitNotice{index, term, t.options.Address}
-	l.proposals.mu.Unlock()
-	Signal(l.proposals.Ready)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -40,6 +39,7 @@ var errStalled = errors.New("this node's disk is not answering")
 // the leader's sync overlaps its followers'.
 type Log interface {
 	Sync(index uint64) error
+	Synced() uint64
 	GetLog(index uint64, entry *raft.Log) error
 	Stalled() time.Duration
 }
@@ -72,8 +72,7 @@ type Transport struct {
 	network *Network
 	options Options
 	rpcs    chan raft.RPC
-	// notice is a commit notice that came ahead of its entry.
-	notice atomic.Pointer[raft.AppendEntriesRequest]
+	held    heldNotices
 
 	mu       sync.Mutex
 	links    map[string]*link

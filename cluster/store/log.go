@@ -61,6 +61,9 @@ func (s *Store) Sync(index uint64) error {
 	return s.failed(s.flush())
 }
 
+// Synced returns the last entry that is on disk.
+func (s *Store) Synced() uint64 { return s.synced.Load() }
+
 // flush needs writeMu.
 func (s *Store) flush() error {
 	s.mu.Lock()
