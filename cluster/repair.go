@@ -83,7 +83,7 @@ func (n *Node) dropAside(because string) {
 	}
 	n.repair.reason.Store(nil)
 	if kept != "" {
-		n.log.Warn("the set-aside data belongs to another cluster; delete it when it is no longer wanted", "directory", kept)
+		n.log.Warn("the set-aside data may belong to another cluster; delete it when it is no longer wanted", "directory", kept)
 	} else {
 		n.log.Info("deleted the set-aside data", "reason", because)
 	}

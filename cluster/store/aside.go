@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -92,9 +91,9 @@ func Aside(path string) (reason string, found bool) {
 }
 
 // DropAside deletes the data that was set aside, now that a cluster has all of
-// it. If it came from another cluster it is kept, under the name returned.
+// it. Unless it is known to be that cluster's it is kept, under the name returned.
 func DropAside(path, cluster string) (kept string, err error) {
-	if m, err := readManifest(filepath.Join(path, AsideName)); err == nil && m.Identity.Cluster != "" && m.Identity.Cluster != cluster {
+	if !belongsTo(filepath.Join(path, AsideName), cluster) {
 		kept = formerName()
 		return kept, rename(path, AsideName, kept)
 	}
@@ -106,5 +105,5 @@ func DropAside(path, cluster string) (kept string, err error) {
 
 // formerName names data that only an operator may delete.
 func formerName() string {
-	return fmt.Sprint("former-", time.Now().UTC().Format("20060102-150405.000"))
+	return "former-" + time.Now().UTC().Format("20060102-150405.000")
 }

@@ -198,6 +198,42 @@ func TestSettingAsideSurvivesACrashAtEachStep(t *testing.T) {
 	}
 }
 
+func TestOnlyDataKnownToBeTheClustersIsDropped(t *testing.T) {
+	m := varied(t)
+	must(t, errors.Join(m.store.SetCluster("earlier"), m.store.SetCluster("own")))
+	label := filepath.Join(logDirName, labelPrefix+"own")
+	m.close()
+	whole := readImage(t, m.options.Path)
+	must(t, os.Remove(filepath.Join(m.options.Path, label)))
+	m.open()
+	m.close()
+	relabelled := readImage(t, m.options.Path)
+	for name, test := range map[string]struct {
+		files image
+		known bool
+	}{
+		"no label":                      {whole.with(label, nil), true},
+		"no stable store":               {whole.with(stableName, nil), true},
+		"a damaged stable store":        {whole.with(stableName, []byte("damaged")), true},
+		"a label that opening has made": {relabelled.with(stableName, nil), true},
+		"neither":                       {whole.with(label, nil).with(stableName, nil), false},
+	} {
+		for _, joined := range []string{"own", "earlier", "other"} {
+			dir := test.files.write(t)
+			must(t, errors.Join(Condemn(dir, &Damage{name}), Settle(dir)))
+			aside := readImage(t, filepath.Join(dir, AsideName))
+			kept, err := DropAside(dir, joined)
+			must(t, err)
+			if test.known && joined == "own" {
+				aside = nil
+			}
+			if !maps.EqualFunc(readImage(t, filepath.Join(dir, kept)), aside, bytes.Equal) || (kept == "") != (aside == nil) {
+				t.Errorf("with %s, on joining %q, it kept %q", name, joined, kept)
+			}
+		}
+	}
+}
+
 func TestARebuildSurvivesACrashAtEachStep(t *testing.T) {
 	old, built := image{formatName: []byte("old"), stableName: []byte("old")}, image{formatName: []byte("new"), stableName: []byte("new")}
 	layout := func(places map[string]image) image {

@@ -19,14 +19,6 @@ import (
 	"github.com/sluicemq/sluice/queue/wire"
 )
 
-// An Identity is who a data directory belongs to.
-type Identity struct {
-	// ID is the Raft identity. It is random, and dies with the directory.
-	ID string
-	// Cluster is empty until the node has founded or joined one.
-	Cluster string
-}
-
 // The manifest is all of the stable store, under one key and one checksum:
 // bbolt has none for data, and a damaged key would read as an unset one.
 type manifest struct {
@@ -136,17 +128,6 @@ func (s *Store) commit(change func(m *manifest) error) error {
 	s.manifest.Store(&next)
 	s.filesMu.Unlock()
 	return s.failed(s.mark.update(func(m *markState) { m.generation = next.Generation }))
-}
-
-// Identity returns who the directory belongs to.
-func (s *Store) Identity() Identity { return s.manifest.Load().Identity }
-
-// SetCluster records the cluster that the node has founded or joined.
-func (s *Store) SetCluster(id string) error {
-	return s.commit(func(m *manifest) error {
-		m.Identity.Cluster = id
-		return nil
-	})
 }
 
 // Set implements raft.StableStore.

@@ -117,6 +117,9 @@ func Open(options Options) (_ *Store, err error) {
 	if err := s.recover(); err != nil {
 		return nil, err
 	}
+	if err := s.label(s.Identity().Cluster); err != nil {
+		return nil, err
+	}
 	s.options.Failed, s.options.Stopping = options.Failed, options.Stopping
 	s.resizeReserve(0) // to learn its size
 	s.refillReserve()

@@ -116,7 +116,7 @@ func TestRecoverFromOneSurvivor(t *testing.T) {
 	recoverNode(t, survivor, "300 messages in 1 queues", "may be lost", "without this node")
 	c.StartAll()
 	awaitVoters(t, survivor, "n1", "n2", "n3")
-	damaged.AwaitLog("belongs to another cluster")
+	damaged.AwaitLog("may belong to another cluster")
 	if status(t, damaged).ID == formerID {
 		t.Fatal("the cluster has its former identity")
 	}
