@@ -41,7 +41,7 @@ func (g *gossip) start() error {
 	if err != nil {
 		return fmt.Errorf("gossip-addr: %w", err)
 	}
-	advertise, err := net.ResolveTCPAddr("tcp", n.config.AdvertiseGossip)
+	advertise, err := n.advertisedGossip(bind)
 	if err != nil {
 		return fmt.Errorf("advertise-gossip-addr: %w", err)
 	}
@@ -60,6 +60,7 @@ func (g *gossip) start() error {
 	if g.list, err = memberlist.Create(settings); err != nil {
 		return fmt.Errorf("listen on gossip-addr: %w", err)
 	}
+	n.log.Info("looking for other nodes", "advertised", g.list.LocalNode().Address())
 	n.running.Go(func() { n.every(seedInterval, nil, g.seed) })
 	return nil
 }

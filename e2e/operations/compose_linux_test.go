@@ -40,6 +40,8 @@ type engine struct {
 	dir, prefix, user string
 	imageEnv          []string
 	services          map[string]service
+	// logs holds what each node printed in its last run.
+	logs map[string]*bytes.Buffer
 }
 
 var composeNodes = []string{"n1", "n2", "n3"}
@@ -60,7 +62,7 @@ func newEngine(t *testing.T) *engine {
 	compose := rig.Tool(t, "docker-compose", "version")
 	rig.Tool(t, "ip", "netns", "list")
 	rig.Tool(t, "unshare", "--net", "--mount", "--uts", "true")
-	e := &engine{t: t, dir: t.TempDir(), prefix: fmt.Sprint("sluice-compose-", os.Getpid(), "-")}
+	e := &engine{t: t, dir: t.TempDir(), prefix: fmt.Sprint("sluice-compose-", os.Getpid(), "-"), logs: map[string]*bytes.Buffer{}}
 	var project struct{ Services map[string]service }
 	must(t, json.Unmarshal(e.must(compose, "--file", "../../docker-compose.yml", "config", "--format", "json"), &project))
 	e.services = project.Services
@@ -76,6 +78,7 @@ func newEngine(t *testing.T) *engine {
 	e.must("cp", "-r", "../../bin/image/volumes", root)
 	e.must("cp", "../../bin/image/sluice", root)
 	must(t, os.Mkdir(filepath.Join(root, "etc"), 0o755))
+	must(t, os.WriteFile(filepath.Join(root, "etc/hosts"), nil, 0o644))
 	e.must("chmod", "-R", "a+rX", root)
 	e.addNamespace("hub")
 	e.ip("hub", "link add bridge up type bridge")
@@ -111,13 +114,20 @@ func (e *engine) number(hosts ...int) {
 		e.ip(name, fmt.Sprintf("address add 10.89.0.%d/24 dev eth0", hosts[i]))
 		names += fmt.Sprintf("10.89.0.%d %s\n", hosts[i], name)
 	}
-	path := filepath.Join(e.dir, "root/etc/hosts")
-	must(e.t, os.WriteFile(path, []byte(names), 0o644))
+	for name := range e.services {
+		e.editHosts(name, func(string) string { return names })
+	}
+}
+
+func (e *engine) editHosts(name string, edit func(hosts string) string) {
+	path := filepath.Join(e.dir, "hosts-"+name)
+	hosts, _ := os.ReadFile(path)
+	must(e.t, os.WriteFile(path, []byte(edit(string(hosts))), 0o644))
 	must(e.t, os.Chmod(path, 0o644))
 }
 
 func (e *engine) command(name string, args ...string) *exec.Cmd {
-	s, script := e.services[name], "set -e; "
+	s, script := e.services[name], "set -e; mount --bind hosts-"+name+" root/etc/hosts; "
 	if s.Hostname != "" {
 		script += "hostname " + s.Hostname + "; "
 	}
@@ -165,7 +175,8 @@ func (e *engine) up() (down func()) {
 	e.t.Cleanup(down)
 	for _, name := range composeNodes {
 		node := e.command(name, append([]string{"/sluice"}, e.services[name].Command...)...)
-		node.Stderr = new(bytes.Buffer)
+		e.logs[name] = new(bytes.Buffer)
+		node.Stderr = e.logs[name]
 		must(e.t, node.Start())
 		running = append(running, node)
 	}
@@ -195,7 +206,10 @@ func TestTheComposeFileGivesAHealthyCluster(t *testing.T) {
 	down()
 
 	e.number(12, 23, 11) // two have each other's former addresses
-	e.up()
+	// As on Debian, a machine's own name is a loopback address. Its first other one leads nowhere.
+	e.editHosts("n2", func(hosts string) string { return strings.Replace(hosts, "10.89.0.23", "127.0.1.1", 1) })
+	e.ip("n2", "address add 172.17.0.1/32 dev lo")
+	down = e.up()
 	if again := e.exec("n3", "secrets", "password"); again != password || len(password) < 20 {
 		t.Fatalf("the password was %q and is %q", password, again)
 	}
@@ -204,5 +218,9 @@ func TestTheComposeFileGivesAHealthyCluster(t *testing.T) {
 	must(t, json.Unmarshal([]byte(e.exec("n3", "api", "GET", "/api/cluster")), &cluster))
 	if !slices.EqualFunc(cluster.Nodes, composeNodes, func(n httpapi.NodeJSON, name string) bool { return n.ID == name && n.Voter && n.Alive }) {
 		t.Fatalf("the cluster is %+v", cluster)
+	}
+	down()
+	if !strings.Contains(e.logs["n2"].String(), "advertised=10.89.0.23:7673") {
+		t.Fatal("n2 did not give out the address at which the others reach it:\n", e.logs["n2"])
 	}
 }
