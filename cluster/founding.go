@@ -11,9 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluicemq/sluice/cluster/peer"
 	"github.com/sluicemq/sluice/cluster/store"
-	"github.com/sluicemq/sluice/fsm"
 )
 
 // foundingWait is how long a node must go without being taken for a member
@@ -21,63 +19,117 @@ import (
 // times a second, which is how a wiped node that has no join addresses finds it.
 const foundingWait = 2 * time.Second
 
-// A seeker is a node that has looked for another at this one's address.
-type seeker struct {
-	peer.Target
-	at time.Time
-}
+// currentTermKey is where hashicorp/raft keeps its term in the stable store.
+var currentTermKey = []byte("CurrentTerm")
 
-func (n *Node) sought(by peer.Target) {
-	if last := n.standing.seeker.Swap(&seeker{by, time.Now()}); last == nil {
-		peer.Signal(n.membershipChanged)
-	}
-}
-
-// seeker returns the node that has lately looked for another here, or nil.
-func (n *Node) seeker() *seeker {
-	if s := n.standing.seeker.Load(); s != nil && time.Since(s.at) < 2*settledInterval {
-		return s
-	}
-	return nil
-}
-
+// clusterID follows from the founders' sorted identities, so each of them can
+// tell that a cluster is the one that it was about to found.
 func clusterID(founders []string) string {
 	sum := sha256.Sum256([]byte(strings.Join(founders, " ")))
 	return hex.EncodeToString(sum[:8])
+}
+
+func identities(peers []Peer) (ids []string) {
+	for _, p := range peers {
+		ids = append(ids, p.ID)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// undoHalfBootstrap is for a node that stopped between Raft's storing of term 1
+// and of the first entry: Raft refuses to bootstrap with a term. No election is
+// held in term 1, so no vote is forgotten.
+func (n *Node) undoHalfBootstrap() error {
+	term, _ := n.store.GetUint64(currentTermKey)
+	if last, _ := n.store.LastIndex(); term != 1 || last != 0 {
+		return nil
+	}
+	return n.store.SetUint64(currentTermKey, 0)
 }
 
 // chooseCluster is for a node with no log. It takes up the cluster that another
 // node has, and prefers one with a leader: the one that it met first may since
 // have been recovered under a new identity.
 func (n *Node) chooseCluster(others []Status) error {
-	own, chosen := n.ClusterID(), n.ClusterID()
+	own, chosen, led := n.ClusterID(), n.ClusterID(), false
 	for _, other := range others {
-		if own != "" && other.Cluster == own && other.Leader.ID != "" {
+		switch {
+		case other.Leader.ID != "" && other.Cluster == own:
 			return nil
-		} else if chosen == "" || other.Leader.ID != "" {
+		case other.Leader.ID != "":
+			chosen, led = other.Cluster, true
+		case chosen == "":
 			chosen = other.Cluster
 		}
 	}
-	switch {
-	case chosen != own:
-		return n.store.SetCluster(chosen)
-	case own == "":
+	if chosen == "" {
 		return n.meetFounders(others)
-	case own == clusterID([]string{n.id}):
-		return n.found([]Peer{n.self()}) // it stopped halfway through founding
+	}
+	if chosen != own {
+		// The cluster that it has heard from may yet send it entries, or count on its vote.
+		if n.raft().CurrentTerm() != 0 {
+			n.fatal(&store.Damage{Text: fmt.Sprintf("this node had begun to join cluster %s, and only cluster %s has a leader", own, chosen)})
+		}
+		if err := n.store.SetCluster(chosen); err != nil {
+			return err
+		}
+	}
+	if led {
+		return nil
+	}
+	return n.finishFounding(others)
+}
+
+// finishFounding stores the first entry if this node is one of its cluster's
+// founders. The one that named the cluster may have stopped before it did.
+func (n *Node) finishFounding(others []Status) error {
+	for _, founders := range [][]Peer{{n.self()}, n.wouldBeFounders(others)} {
+		if clusterID(identities(founders)) == n.ClusterID() {
+			return n.found(founders)
+		}
 	}
 	return nil
+}
+
+// wouldBeFounders returns this node, and the others that do more than join.
+func (n *Node) wouldBeFounders(others []Status) []Peer {
+	peers := []Peer{n.self()}
+	for _, other := range others {
+		if other.Expect != 0 {
+			peers = append(peers, other.Peer)
+		}
+	}
+	return peers
 }
 
 // meetFounders founds a cluster with exactly the expected number of fresh nodes,
 // once each of them has named the same founders.
 func (n *Node) meetFounders(others []Status) error {
-	expect, peers := n.config.BootstrapExpect, []Peer{n.self()}
-	founders, names := []string{n.id}, map[string]bool{n.config.Name: true}
-	n.standing.founders.Store(nil)
+	if err := n.mayFound(others); err != nil {
+		n.standing.founders.Store(nil)
+		return err
+	}
+	founders := n.wouldBeFounders(others)
+	ids := identities(founders)
+	n.standing.founders.Store(&ids)
+	for _, other := range others {
+		if other.Expect != 0 && !slices.Equal(other.Founders, ids) {
+			return fmt.Errorf("node %q has not yet met the same nodes", other.Peer.Name)
+		}
+	}
+	if err := n.store.SetCluster(clusterID(ids)); err != nil {
+		return err
+	}
+	return n.found(founders)
+}
+
+// mayFound says why this node and the others, none of which has a cluster, must not found one yet.
+func (n *Node) mayFound(others []Status) error {
 	if n.repair.reason.Load() != nil {
 		return errors.New("it has found no cluster to copy from")
 	}
+	expect, names := n.config.BootstrapExpect, map[string]bool{n.config.Name: true}
 	for _, other := range others {
 		switch {
 		case other.Repairing:
@@ -89,30 +141,27 @@ func (n *Node) meetFounders(others []Status) error {
 		case names[other.Peer.Name]:
 			return fmt.Errorf("two nodes have the node-id %q; give each its own", other.Peer.Name)
 		}
-		peers, founders, names[other.Peer.Name] = append(peers, other.Peer), append(founders, other.Peer.ID), true
+		names[other.Peer.Name] = true
 	}
 	switch {
 	case expect == 0:
 		return errors.New("it has found no cluster to join; to form a new one, set bootstrap-expect")
+	case n.gossip == nil:
+		return nil
 	case n.seeker() != nil:
 		return errors.New("a cluster is looking for one of its members at this node's address")
-	case expect == 1 && n.gossip != nil && time.Since(n.standing.began) < foundingWait:
+	case expect == 1 && time.Since(n.standing.began) < foundingWait:
 		return errors.New("it is listening for a cluster that it may belong to")
-	case len(founders) != expect || n.gossip != nil && !n.gossip.seeded.Load():
-		return fmt.Errorf("%d fresh nodes have met, and bootstrap-expect is %d", len(founders), expect)
+	case len(names) != expect || !n.gossip.seeded.Load():
+		return fmt.Errorf("%d fresh nodes have met, and bootstrap-expect is %d", len(names), expect)
 	}
-	slices.Sort(founders)
-	for _, other := range others {
-		if other.Expect != 0 && !slices.Equal(other.Founders, founders) {
-			n.standing.founders.Store(&founders)
-			return fmt.Errorf("node %q has not yet met the same nodes", other.Peer.Name)
+	for target := range n.gossip.targets() {
+		answered := func(s Status) bool { return s.Peer.ID == target.ID || s.Peer.Address == target.Address }
+		if target.Address != n.config.AdvertiseCluster && !slices.ContainsFunc(others, answered) {
+			return fmt.Errorf("the node at %s has not answered, and may be in a cluster already", target.Address)
 		}
 	}
-	n.standing.founders.Store(&founders)
-	if err := n.store.SetCluster(clusterID(founders)); err != nil {
-		return err
-	}
-	return n.found(peers)
+	return nil
 }
 
 func (n *Node) found(founders []Peer) error {
@@ -121,40 +170,11 @@ func (n *Node) found(founders []Peer) error {
 	for _, p := range founders {
 		configuration.Servers = append(configuration.Servers, raft.Server{ID: raft.ServerID(p.ID), Address: p.raftAddress()})
 	}
-	// Another founder may have been quicker, and have reached this node already.
-	if err := n.raft().BootstrapCluster(configuration).Error(); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+	if err := n.raft().BootstrapCluster(configuration).Error(); errors.Is(err, raft.ErrCantBootstrap) {
+		return nil // another founder was quicker, and has reached this node already
+	} else if err != nil {
 		return err
 	}
 	n.log.Info("formed a cluster", "cluster", n.ClusterID(), "nodes", len(founders))
 	return nil
-}
-
-// yieldToElder is for a node that was wiped and then founded a cluster alone,
-// because all the rest of its own were down. Now that they are back, it must not
-// go on as a second cluster.
-func (n *Node) yieldToElder(others []Status) {
-	if len(n.servers()) > 1 || n.ClusterID() != clusterID([]string{n.id}) {
-		return
-	}
-	for _, other := range others {
-		if other.Cluster == n.ClusterID() || !slices.Contains(other.Members, n.config.Name) {
-			continue
-		}
-		// After a start, its queues may be only in the log until it has elected itself.
-		for n.applied.Load() < n.replayed {
-			if sleep(n.lifetime, handOverPoll) != nil {
-				return
-			}
-		}
-		text := fmt.Sprintf("this node founded a cluster of its own, but node %q has it as a member of cluster %s", other.Peer.Name, other.Cluster)
-		// It stops within the view, so that nothing is confirmed after it has looked.
-		n.View(func(m *fsm.Machine, _ int64) {
-			for v := range m.Vhosts() {
-				for range v.Queues() {
-					n.fatal(fmt.Errorf("%s; to join that, move this node's data directory away, and to keep this one, stop the other nodes", text))
-				}
-			}
-			n.fatal(&store.Damage{Text: text})
-		})
-	}
 }

@@ -27,7 +27,7 @@ type admission struct {
 
 const (
 	membershipInterval = 100 * time.Millisecond
-	// settledInterval is how often a member in good standing looks for nodes that have moved.
+	// settledInterval is how often a member in good standing looks for strangers, and for nodes that have moved.
 	settledInterval = 2 * time.Second
 	// promotionLag is how many entries a new node may be behind and still become a voter.
 	promotionLag = 256
@@ -49,6 +49,7 @@ type standing struct {
 	began    time.Time
 	founders atomic.Pointer[[]string]
 	seeker   atomic.Pointer[seeker]
+	rival    atomic.Pointer[rival]
 	removed  atomic.Bool
 	// amiss is why the node is not a voter in good standing.
 	amiss atomic.Pointer[string]
@@ -132,6 +133,7 @@ func (n *Node) reconcile() error {
 		return nil
 	}
 	n.yieldToElder(others)
+	n.noteRival(others)
 	if inOrder {
 		n.standing.removed.Store(false)
 		n.dropAside("the repair is complete")
@@ -163,10 +165,8 @@ func (n *Node) leaderAmong(others []Status) peer.Target {
 func (n *Node) join(others []Status) error {
 	leader := n.leaderAmong(others)
 	if leader.ID == "" {
-		for _, other := range others {
-			if other.Leader.ID != "" && other.Cluster != n.ClusterID() {
-				return fmt.Errorf("it has no leader, and node %q is in another cluster; to join that one, start this node with an empty data directory", other.Peer.Name)
-			}
+		if rival := n.Rival(); rival != "" {
+			return fmt.Errorf("it has no leader, and %s", rival)
 		}
 		return errNoLeader
 	}
@@ -188,8 +188,9 @@ func (n *Node) join(others []Status) error {
 }
 
 // survey asks the other nodes that it knows of for their status, and notes where
-// they are. A member in good standing asks only those that seem to have moved.
-func (n *Node) survey(movedOnly bool) (statuses []Status) {
+// they are. A member in good standing asks only strangers, and members that
+// seem to have moved.
+func (n *Node) survey(inOrder bool) (statuses []Status) {
 	if n.gossip == nil {
 		return nil
 	}
@@ -200,7 +201,7 @@ func (n *Node) survey(movedOnly bool) (statuses []Status) {
 	addresses := map[string]bool{}
 	for target := range targets {
 		_, member := n.peer(target.ID)
-		if target.ID != n.id && (!movedOnly || member && target != n.Locate(target.ID)) {
+		if target.ID != n.id && (!inOrder || !member || target != n.Locate(target.ID)) {
 			addresses[target.Address] = true
 		}
 	}
@@ -222,6 +223,7 @@ func (n *Node) survey(movedOnly bool) (statuses []Status) {
 		})
 	}
 	asking.Wait()
+	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Compare(a.Peer.Name, b.Peer.Name) })
 	return statuses
 }
 

@@ -14,9 +14,6 @@ import (
 	"github.com/sluicemq/sluice/fsm"
 )
 
-// currentTermKey is where hashicorp/raft keeps its term in the stable store.
-var currentTermKey = []byte("CurrentTerm")
-
 // Rebuilt describes the cluster of one node that Restore or Recover has made.
 // The node takes its name and address from the settings that it is started with.
 type Rebuilt struct {

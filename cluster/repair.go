@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (n *Node) openStore() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := n.load(); err != nil {
+	if err := cmp.Or(n.load(), n.undoHalfBootstrap()); err != nil {
 		return errors.Join(err, n.store.Close())
 	}
 	return nil

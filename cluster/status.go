@@ -24,8 +24,8 @@ type Status struct {
 	Admitted, Repairing bool
 	// Members names the nodes in its configuration.
 	Members []string
-	// Problem is what an operator should know of it, if anything.
-	Problem string
+	// Problem is what an operator should know of it, if anything, and Rival of another cluster.
+	Problem, Rival string
 
 	Term, AppliedIndex, LastIndex uint64
 	// Epoch is that of its running session, or 0.
@@ -44,7 +44,7 @@ func (n *Node) Status() Status {
 	s := Status{
 		Peer: n.self(), Cluster: n.ClusterID(), Term: n.raft().CurrentTerm(), AppliedIndex: n.applied.Load(),
 		DiskUsed: n.store.Size(), DiskLow: n.diskLow.Load(), Expect: n.config.BootstrapExpect,
-		Admitted: n.admitted(), Repairing: n.repair.reason.Load() != nil, Problem: n.Problem(),
+		Admitted: n.admitted(), Repairing: n.repair.reason.Load() != nil, Problem: n.Problem(), Rival: n.Rival(),
 	}
 	for _, p := range n.Peers() {
 		s.Members = append(s.Members, p.Name)

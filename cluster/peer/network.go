@@ -158,6 +158,8 @@ func (n *Network) serve(socket net.Conn) {
 		var kind frameKind
 		switch kind, payload, err = c.read(); {
 		case err != nil:
+		case n.check(h) != nil: // a node with no log can change clusters
+			return
 		case kind == kindCall:
 			err = c.answer(n.dispatch(payload, h.To != ""))
 		case h.To == "":

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -36,7 +37,7 @@ type NodeJSON struct {
 	DiskFree     int64  `json:"disk_free"`
 	DiskUsed     int64  `json:"disk_used"`
 	DiskLow      bool   `json:"disk_low"`
-	// Problem says why it does not serve, or what damage awaits repair.
+	// Problem says why it does not serve, what damage awaits repair, or that it sees another cluster.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -52,7 +53,7 @@ func getCluster(c *call) *queue.Error {
 		body.Nodes = append(body.Nodes, NodeJSON{
 			ID: p.Name, Address: p.Address, Voter: p.Voter, Alive: answer.Err == nil, AppliedIndex: status.AppliedIndex,
 			Term: status.Term, DiskFree: status.DiskFree, DiskUsed: status.DiskUsed, DiskLow: status.DiskLow,
-			Problem: status.Problem,
+			Problem: cmp.Or(status.Problem, status.Rival),
 		})
 	}
 	return respond(c, body)
