@@ -14,8 +14,8 @@ import (
 const (
 	// condemnedName is being filled with the node's damaged data.
 	condemnedName = "set-aside.new"
-	// AsideName holds that data until the node has copied the cluster's.
-	AsideName = "set-aside"
+	// asideName holds that data until the node has copied the cluster's.
+	asideName = "set-aside"
 	// discardedName is being deleted.
 	discardedName = "set-aside.old"
 	reasonName    = "REASON"
@@ -71,8 +71,8 @@ func Settle(path string) error {
 		}
 		// What was set aside before is what the node voted with. This is only
 		// an unfinished copy, and keeping each would have no bound.
-		next := AsideName
-		if exists(path, AsideName) {
+		next := asideName
+		if exists(path, asideName) {
 			next = discardedName
 		}
 		if err := errors.Join(os.RemoveAll(filepath.Join(path, discardedName)), rename(path, condemnedName, next)); err != nil {
@@ -84,20 +84,20 @@ func Settle(path string) error {
 
 // Aside reports whether a data directory holds data that was set aside, and why.
 func Aside(path string) (reason string, found bool) {
-	if text, _ := os.ReadFile(filepath.Join(path, AsideName, reasonName)); len(text) > 0 {
+	if text, _ := os.ReadFile(filepath.Join(path, asideName, reasonName)); len(text) > 0 {
 		return string(text), true
 	}
-	return "its data was damaged", exists(path, AsideName)
+	return "its data was damaged", exists(path, asideName)
 }
 
 // DropAside deletes the data that was set aside, now that a cluster has all of
 // it. Unless it is known to be that cluster's it is kept, under the name returned.
 func DropAside(path, cluster string) (kept string, err error) {
-	if !belongsTo(filepath.Join(path, AsideName), cluster) {
+	if !belongsTo(filepath.Join(path, asideName), cluster) {
 		kept = formerName()
-		return kept, rename(path, AsideName, kept)
+		return kept, rename(path, asideName, kept)
 	}
-	if err := rename(path, AsideName, discardedName); err != nil {
+	if err := rename(path, asideName, discardedName); err != nil {
 		return "", err
 	}
 	return "", os.RemoveAll(filepath.Join(path, discardedName))

@@ -192,7 +192,7 @@ func TestSettingAsideSurvivesACrashAtEachStep(t *testing.T) {
 		must(t, err)
 		must(t, errors.Join(s.Close(), Condemn(dir, &Damage{"second"}), Settle(dir)))
 		entries, _ := os.ReadDir(dir)
-		if len(entries) != 1 || !maps.EqualFunc(readImage(t, filepath.Join(dir, AsideName)), whole.with(reasonName, []byte("first")), bytes.Equal) {
+		if len(entries) != 1 || !maps.EqualFunc(readImage(t, filepath.Join(dir, asideName)), whole.with(reasonName, []byte("first")), bytes.Equal) {
 			t.Fatalf("after %d moves the directory has %v", moved, entries)
 		}
 	}
@@ -221,7 +221,7 @@ func TestOnlyDataKnownToBeTheClustersIsDropped(t *testing.T) {
 		for _, joined := range []string{"own", "earlier", "other"} {
 			dir := test.files.write(t)
 			must(t, errors.Join(Condemn(dir, &Damage{name}), Settle(dir)))
-			aside := readImage(t, filepath.Join(dir, AsideName))
+			aside := readImage(t, filepath.Join(dir, asideName))
 			kept, err := DropAside(dir, joined)
 			must(t, err)
 			if test.known && joined == "own" {

@@ -21,9 +21,12 @@ const (
 	replacedName = "replaced"
 )
 
+// allDataNames are the entries that a rebuild replaces.
+var allDataNames = append([]string{asideName}, dataNames...)
+
 // HasData reports whether a directory holds a node's data, in any condition.
 func HasData(path string) bool {
-	return slices.ContainsFunc(append([]string{AsideName}, dataNames...), func(name string) bool { return exists(path, name) })
+	return slices.ContainsFunc(allDataNames, func(name string) bool { return exists(path, name) })
 }
 
 // Rebuild has fill write a new store, which then takes the place of what a
@@ -67,7 +70,7 @@ func giveToOwner(path, built string) error {
 func finishRebuild(path string) error {
 	if exists(path, builtName) {
 		if replaced := filepath.Join(path, builtName, replacedName); HasData(path) {
-			if err := errors.Join(os.MkdirAll(replaced, 0o700), move(path, replaced, append([]string{AsideName}, dataNames...)...)); err != nil {
+			if err := errors.Join(os.MkdirAll(replaced, 0o700), move(path, replaced, allDataNames...)); err != nil {
 				return err
 			}
 		}

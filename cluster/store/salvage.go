@@ -34,7 +34,7 @@ type Salvage struct {
 // OpenSalvage returns the salvage of a locked data directory: of its own data
 // or of what it has set aside, whichever reaches further.
 func OpenSalvage(path string) (*Salvage, error) {
-	own, aside := surveyStore(path), surveyStore(filepath.Join(path, AsideName))
+	own, aside := surveyStore(path), surveyStore(filepath.Join(path, asideName))
 	if aside.Damaged = true; aside.Last > own.Last || aside.Last == own.Last && aside.State != nil && own.State == nil {
 		own = aside
 	}

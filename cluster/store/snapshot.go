@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicemq/sluice/cluster/disk"
 	"github.com/sluicemq/sluice/queue"
 )
 
@@ -29,19 +30,27 @@ func (s *Store) List() ([]*raft.SnapshotMeta, error) {
 // State returns the snapshot's state, or nil if there is no snapshot.
 func (s *Store) State() ([]byte, error) {
 	s.filesMu.RLock()
-	defer s.filesMu.RUnlock()
-	return s.readState(s.manifest.Load().Snapshot)
+	info := s.manifest.Load().Snapshot
+	f, err := s.openState(info)
+	s.filesMu.RUnlock()
+	if info == nil || err != nil {
+		return nil, err
+	}
+	return readState(f, info)
 }
 
-func (s *Store) readState(info *snapshotInfo) ([]byte, error) {
+// openState needs filesMu or commitMu. Reading the file needs neither, since a
+// snapshot is removed and never recycled, and must not hold up the log's rotation.
+func (s *Store) openState(info *snapshotInfo) (disk.File, error) {
 	if info == nil {
 		return nil, nil
 	}
+	return s.openListed(snapshotName(info.Serial))
+}
+
+// readState closes the file.
+func readState(f disk.File, info *snapshotInfo) ([]byte, error) {
 	name := snapshotName(info.Serial)
-	f, err := s.openListed(name)
-	if err != nil {
-		return nil, err
-	}
 	data := make([]byte, info.Size)
 	if err := errors.Join(readFull(f, name, data, 0), f.Close()); err != nil {
 		return nil, err

@@ -64,8 +64,7 @@ func (t *stream) capture() (meta raft.SnapshotMeta, err error) {
 	s.commitMu.Lock()
 	t.release = s.Hold()
 	m := s.manifest.Load()
-	s.filesMu.RLock()
-	defer s.filesMu.RUnlock()
+	stateFile, err := s.openState(m.Snapshot)
 	s.commitMu.Unlock()
 	s.mu.Lock()
 	for _, r := range s.recent {
@@ -77,6 +76,8 @@ func (t *stream) capture() (meta raft.SnapshotMeta, err error) {
 	s.writeMu.Unlock()
 	if m.Snapshot == nil {
 		return meta, errors.New("there is no snapshot")
+	} else if err != nil {
+		return meta, s.failed(err)
 	}
 	meta = m.Snapshot.Meta
 	for _, f := range m.Files {
@@ -86,7 +87,7 @@ func (t *stream) capture() (meta raft.SnapshotMeta, err error) {
 			t.files = append(t.files, f)
 		}
 	}
-	t.state, err = s.readState(m.Snapshot)
+	t.state, err = readState(stateFile, m.Snapshot)
 	t.size += int64(headerSize + len(t.state))
 	return meta, s.failed(err)
 }
