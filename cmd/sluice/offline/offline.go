@@ -25,9 +25,9 @@ func Commands() []*cobra.Command {
 	return []*cobra.Command{restoreCommand(), recoverCommand(), secretsCommand()}
 }
 
-// onDataDir gives a command the data directory, as serve finds it, and prints what it returns.
+// onDataDir gives a command the data directory, from the flag or its variable, and prints what it returns.
 func onDataDir(command *cobra.Command, run func(ctx context.Context, dir string, args []string) (string, error)) *cobra.Command {
-	dir := command.Flags().String("data-dir", cmp.Or(os.Getenv(serve.Variable("data-dir")), "./sluice-data"), "the node's data `directory`")
+	dir := command.Flags().String("data-dir", cmp.Or(os.Getenv(serve.Variable("data-dir")), serve.DefaultDataDir), "the node's data `directory`")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		text, err := run(command.Context(), *dir, args)
 		if err == nil {

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"sync"
 	"syscall"
@@ -18,21 +16,9 @@ import (
 
 	"github.com/sluicemq/sluice/cluster"
 	"github.com/sluicemq/sluice/fsm"
-	"github.com/sluicemq/sluice/transport"
 	"github.com/sluicemq/sluice/transport/admin"
-	"github.com/sluicemq/sluice/transport/amqp091"
-	"github.com/sluicemq/sluice/transport/amqp10"
 	"github.com/sluicemq/sluice/transport/broker"
-	"github.com/sluicemq/sluice/transport/httpapi"
-	"github.com/sluicemq/sluice/transport/metrics"
-	"github.com/sluicemq/sluice/transport/web"
 )
-
-// shutdownTimeout is how long clients have to take their last answers.
-const shutdownTimeout = 5 * time.Second
-
-// uploadTimeout is how long an HTTP request may take to arrive. It does not bound a query's wait.
-const uploadTimeout = 10 * time.Minute
 
 // Command returns the serve command. Adjust, unless nil, has the last word on
 // the node's configuration: it is how a test binary injects faults.
@@ -107,64 +93,22 @@ func (s *settings) run(ctx context.Context) (err error) {
 	if s.needsUser() && !s.definitions.haveUser() && node.ClusterID() == "" && s.node.BootstrapExpect > 0 {
 		return s.errNoUser()
 	}
-	amqpListener, err := s.listen(ctx, "amqp-addr", s.amqpAddress)
+	clients, err := s.listenForClients(ctx)
 	if err != nil {
 		return err
-	}
-	httpListener, err := s.listen(ctx, "http-addr", s.httpAddress)
-	if err != nil {
-		return err
-	}
-	var consoleListener net.Listener
-	if s.consoleAddress != "" {
-		if consoleListener, err = s.listen(ctx, "console-addr", s.consoleAddress); err != nil {
-			return err
-		}
 	}
 	s.broker.Commander = admin.AnswerMessage
 	b := broker.New(node, s.broker)
 	if err := node.Start(b); err != nil {
 		return err
 	}
-	protocols := &transport.Protocols{
-		ByHeader: map[transport.Header]transport.Protocol{
-			amqp091.Header: amqp091.Protocol(b), amqp10.SASLHeader: amqp10.Protocol(b, s.idleTimeout), amqp10.Header: amqp10.Protocol(b, s.idleTimeout),
-		},
-		Preferred: amqp091.Header, HandshakeTimeout: b.Limits.HandshakeTimeout,
-	}
-	accepting := make(chan struct{})
-	go func() {
-		defer close(accepting)
-		transport.Accept(amqpListener, protocols.Serve)
-	}()
-	if consoleListener != nil {
-		defer func() { _ = consoleListener.Close() }()
-		go transport.Accept(consoleListener, func(socket net.Conn) { admin.ServeConsole(ctx, b, socket) })
-	}
-	api := httpapi.New(b)
-	api.ServeConsole(web.Routes())
-	api.ServeMetrics(metrics.New(b, s.metricsQueueLimit))
-	httpServer := &http.Server{
-		Handler: api, ReadHeaderTimeout: b.Limits.HandshakeTimeout, ReadTimeout: uploadTimeout, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(b.Logger.Handler(), slog.LevelDebug),
-	}
-	go func() { _ = httpServer.Serve(httpListener) }() // it returns only when shut down
+	shutDown := s.serveClients(ctx, b, clients)
+	defer shutDown()
 	b.Logger.Info("started", "node", node.Name(), "version", b.Version, "amqp", s.amqpAddress, "http", s.httpAddress, "data", s.node.DataDir)
-
-	if err = s.definitions.load(ctx, b); err == nil {
-		err = s.await(ctx, node)
+	if err := s.definitions.load(ctx, b); err != nil {
+		return err
 	}
-	b.Logger.Info("shutting down")
-	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
-	defer cancel()
-	_ = amqpListener.Close()
-	b.Close(closing)
-	_ = httpServer.Shutdown(closing)
-	select {
-	case <-accepting:
-	case <-closing.Done():
-	}
-	return err
+	return s.await(ctx, node)
 }
 
 func (s *settings) needsUser() bool { return s.exposed() != "" && s.adminPassword == "" }

@@ -21,6 +21,9 @@ import (
 	"github.com/sluicemq/sluice/transport/httpapi"
 )
 
+// DefaultDataDir is the data directory of a node that is given none.
+const DefaultDataDir = "./sluice-data"
+
 // settings is all that serve can be told.
 type settings struct {
 	node        cluster.Config
@@ -61,7 +64,7 @@ func (s *settings) define(f *pflag.FlagSet) {
 	f.SortFlags = false
 	f.StringVar(&s.configFile, "config", "", "TOML `file` whose keys are these flags' names")
 	f.StringVar(&node.Name, "node-id", "", "the `name` that people see (default: the host name)")
-	f.StringVar(&node.DataDir, "data-dir", "./sluice-data", "`directory` for the log and the messages")
+	f.StringVar(&node.DataDir, "data-dir", DefaultDataDir, "`directory` for the log and the messages")
 	f.StringVar(&s.amqpAddress, "amqp-addr", "127.0.0.1:5672", "`address` for AMQP clients")
 	f.StringVar(&s.httpAddress, "http-addr", "127.0.0.1:15672", "`address` for HTTP")
 	f.StringVar(&s.consoleAddress, "console-addr", "", "`address` for the line console, which takes admin commands from telnet or nc (default: off)")
@@ -135,7 +138,7 @@ func advertised(flag, listen, given, hostName string) (string, error) {
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = hostName
 	}
-	return net.JoinHostPort(cmp.Or(given, host), port), nil
+	return net.JoinHostPort(cmp.Or(strings.Trim(given, "[]"), host), port), nil
 }
 
 // exposed returns an address that is listened on and is not loopback, or "".

@@ -60,7 +60,7 @@ func fillFromFile(flags *pflag.FlagSet, path string) error {
 	}
 	var values map[string]any
 	if err := toml.Unmarshal(text, &values); err != nil {
-		if syntax := new(toml.DecodeError); errors.As(err, &syntax) {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := syntax.Position()
 			return fmt.Errorf("line %d: %w", line, err)
 		}

@@ -1,19 +1,14 @@
 package serve
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/sluicemq/sluice/transport"
-	"github.com/sluicemq/sluice/transport/broker"
 )
 
 // secureProtocols gives each client listener the name that it has with TLS.
@@ -57,19 +52,4 @@ func (s *settings) loadTLS() (err error) {
 		return current.Certificates[0].Leaf.NotAfter
 	}
 	return nil
-}
-
-// listen opens the client listener that a flag names, with TLS if it is to have
-// that. Call it before broker.New, which is told of it.
-func (s *settings) listen(ctx context.Context, flag, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	described := broker.Listener{Protocol: strings.TrimSuffix(flag, "-addr"), Address: listener.Addr().String()}
-	if t := &s.tls; t.config != nil && (len(t.listeners) == 0 || slices.Contains(t.listeners, described.Protocol)) {
-		listener, described.Protocol, described.TLS = tls.NewListener(listener, t.config), secureProtocols[described.Protocol], true
-	}
-	s.broker.Listeners = append(s.broker.Listeners, described)
-	return listener, nil
 }
