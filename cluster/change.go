@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -24,13 +22,8 @@ const (
 	withdrawService changeService = "withdraw"
 )
 
-const (
-	// changePatience is how long a change is tried, through any elections.
-	changePatience = 15 * time.Second
-	// handOverTimeout bounds one attempt to hand over, during which nothing commits.
-	handOverTimeout = 2 * time.Second
-	handOverPoll    = 2 * time.Millisecond
-)
+// changePatience is how long a change is tried, through any elections.
+const changePatience = 15 * time.Second
 
 func (n *Node) serveChanges() {
 	for service, serve := range map[changeService]func(Peer) (string, error){
@@ -115,8 +108,7 @@ func (n *Node) StepDown(ctx context.Context) *queue.Error {
 func (n *Node) awaitNews(ctx context.Context, heard func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	for !heard() && sleep(ctx, handOverPoll) == nil {
-	}
+	_ = poll(ctx, heard)
 }
 
 // A census counts the members other than one.
@@ -126,7 +118,7 @@ type census struct {
 	sound string
 }
 
-func (n *Node) without(id string) (c census) {
+func (n *Node) censusWithout(id string) (c census) {
 	for _, answer := range n.Statuses(n.lifetime) {
 		switch {
 		case answer.Peer.ID == id:
@@ -135,7 +127,9 @@ func (n *Node) without(id string) (c census) {
 		case answer.Err != nil:
 			c.voters++
 		default:
-			if c.voters, c.alive = c.voters+1, c.alive+1; answer.Value.Problem == "" {
+			c.voters++
+			c.alive++
+			if answer.Value.Problem == "" {
 				c.sound = answer.Peer.ID
 			}
 		}
@@ -144,7 +138,7 @@ func (n *Node) without(id string) (c census) {
 }
 
 func (n *Node) remove(p Peer) (refusal string, err error) {
-	switch rest := n.without(p.ID); {
+	switch rest := n.censusWithout(p.ID); {
 	case rest.voters == 0:
 		return "the cluster's only voter cannot be removed", nil
 	case rest.alive <= rest.voters/2:
@@ -160,7 +154,7 @@ func (n *Node) remove(p Peer) (refusal string, err error) {
 }
 
 func (n *Node) withdraw(p Peer) (refusal string, err error) {
-	switch rest := n.without(p.ID); {
+	switch rest := n.censusWithout(p.ID); {
 	case !p.Voter:
 		return "", nil
 	case rest.voters == 0:
@@ -186,38 +180,4 @@ func (n *Node) stepDown(leader Peer) (refusal string, err error) {
 		return "there is no other voter to hand over to", nil
 	}
 	return "", n.passOn("") // asking the next leader shows that there is one
-}
-
-// passOn hands over, and returns an error that has the caller ask the next leader.
-func (n *Node) passOn(to string) error {
-	ctx, cancel := context.WithTimeout(n.lifetime, handOverTimeout)
-	defer cancel()
-	return cmp.Or(n.handOver(ctx, to), raft.ErrNotLeader)
-}
-
-// handOver stops taking proposals, which their origins send again, and tells a
-// voter to stand for election once it has the whole log: the one named, or else
-// the first. Raft's own transfer does the same, but can
-// leave this node unable to lead ever again (hashicorp/raft #696).
-func (n *Node) handOver(ctx context.Context, to string) error {
-	if n.voters() < 2 {
-		return errors.New("there is no other voter")
-	}
-	n.standing.handingOver.Store(true)
-	defer n.standing.handingOver.Store(false)
-	began, told := time.Now(), false
-	for n.raft().State() == raft.Leader {
-		if sleep(ctx, handOverPoll) != nil {
-			return errors.New("no other voter took over in time")
-		}
-		last, _ := n.store.LastIndex()
-		for _, p := range n.Peers() {
-			if progress := n.transport.Progress(p.ID); !told && p.Voter && cmp.Or(to, p.ID) == p.ID &&
-				progress.Needs > last && progress.Heard.After(began) {
-				request := raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(n.id)}}
-				told = n.transport.TimeoutNow(raft.ServerID(p.ID), "", &request, &raft.TimeoutNowResponse{}) == nil
-			}
-		}
-	}
-	return nil
 }

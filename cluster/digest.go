@@ -59,14 +59,16 @@ func (ds *digests) find(index uint64) *digest {
 	return nil
 }
 
-func (ds *digests) await(index uint64) (string, error) {
-	for deadline := time.Now().Add(digestArrival); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if d := ds.find(index); d != nil {
-			<-d.done
-			return d.value, d.err
-		}
+// awaitDigest gives up when the node stops, whose Close waits for it.
+func (n *Node) awaitDigest(index uint64) (string, error) {
+	ctx, cancel := context.WithTimeout(n.lifetime, digestArrival)
+	defer cancel()
+	var d *digest
+	if poll(ctx, func() bool { d = n.digests.find(index); return d != nil }) != nil {
+		return "", fmt.Errorf("the node has not applied entry %d", index)
 	}
-	return "", fmt.Errorf("the node has not applied entry %d", index)
+	<-d.done
+	return d.value, d.err
 }
 
 // Digests collects each node's hash of its state at the entry that held an fsm.Digest.

@@ -160,7 +160,7 @@ func (n *Node) Start(listener Listener) error {
 	}
 	n.serveMembership()
 	n.serveChanges()
-	digestService.Handle(n.network, n.digests.await)
+	digestService.Handle(n.network, n.awaitDigest)
 	if n.gossip != nil {
 		socket, err := new(net.ListenConfig).Listen(n.lifetime, "tcp", n.config.ClusterAddress)
 		if err != nil {

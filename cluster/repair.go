@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -32,9 +31,9 @@ type repair struct {
 func (n *Node) openOrSetAside() error {
 	path := n.config.DataDir
 	err := n.openStore()
-	if damage := new(store.Damage); errors.As(err, &damage) {
-		if err := store.Condemn(path, damage); err != nil {
-			return fmt.Errorf("%w, and the data cannot be set aside: %w", damage, err)
+	if damage, found := errors.AsType[*store.Damage](err); found {
+		if err := n.condemn(damage); !errors.Is(err, ErrRestart) {
+			return err
 		}
 		err = n.openStore()
 	}
@@ -63,7 +62,7 @@ func (n *Node) openStore() (err error) {
 	return nil
 }
 
-// condemn has a running node's data set aside at its next start, and returns the error that asks for one.
+// condemn has the node's data set aside when it is next opened, and returns the error that asks for a restart.
 func (n *Node) condemn(damage *store.Damage) error {
 	if err := store.Condemn(n.config.DataDir, damage); err != nil {
 		return fmt.Errorf("%w, and the data cannot be set aside: %w", damage, err)
@@ -95,7 +94,7 @@ func (n *Node) runScrub() {
 	pace := func(bytes int) error { return sleep(n.lifetime, time.Duration(bytes)*time.Second/scrubRate) }
 	for pause := time.Second; sleep(n.lifetime, pause) == nil; pause = scrubPause {
 		err := n.store.Scrub(pace)
-		if damage := new(store.Damage); errors.As(err, &damage) {
+		if damage, found := errors.AsType[*store.Damage](err); found {
 			n.awaitRepair(damage)
 		} else if err != nil && n.lifetime.Err() == nil {
 			n.log.Warn("could not check the stored data", "error", err)
@@ -120,12 +119,4 @@ func (n *Node) awaitRepair(damage *store.Damage) {
 			return
 		}
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -84,10 +84,8 @@ func (n *Node) yieldToElder(others []Status) {
 			continue
 		}
 		// After a start, its queues may be only in the log until it has elected itself.
-		for n.applied.Load() < n.replayed {
-			if sleep(n.lifetime, handOverPoll) != nil {
-				return
-			}
+		if poll(n.lifetime, func() bool { return n.applied.Load() >= n.replayed }) != nil {
+			return
 		}
 		text := fmt.Sprintf("this node founded a cluster of its own, but node %q has it as a member of cluster %s", other.Peer.Name, other.Cluster)
 		// It stops within the view, so that nothing is confirmed after it has looked.
