@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,21 +34,27 @@ func urls(nodes ...*rig.Node) string {
 	return "SLUICE_URL=" + strings.Join(list, ",")
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-// start runs sluice with the given variables as its only settings.
+// command returns sluice with the given variables as its only settings.
+func command(t testing.TB, environment []string, args ...string) *exec.Cmd {
+	t.Helper()
+	command := exec.Command(rig.Binary(t), args...)
+	command.Env = append(rig.Environ(), environment...)
+	return command
+}
+
 func start(t *testing.T, environment []string, args ...string) *process {
 	t.Helper()
 	p := &process{
-		Cmd: exec.Command(rig.Binary(t), args...), t: t,
+		Cmd: command(t, environment, args...), t: t,
 		lines: make(chan string), errPath: filepath.Join(t.TempDir(), "stderr"), exited: make(chan struct{}),
 	}
-	p.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SLUICE_") }), environment...)
 	stderr, err := os.Create(p.errPath)
 	must(t, err)
 	out, stdout, err := os.Pipe()

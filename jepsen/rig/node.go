@@ -67,6 +67,11 @@ func (c *Cluster) Add(options ...Option) *Node {
 	return n
 }
 
+// Environ returns this process's environment without Sluice's settings.
+func Environ() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "SLUICE_") })
+}
+
 // Command returns the command that starts the node.
 func (n *Node) Command() *exec.Cmd {
 	binary := n.Binary
@@ -74,7 +79,7 @@ func (n *Node) Command() *exec.Cmd {
 		binary = Binary(n.cluster.t)
 	}
 	args := []string{"serve", "--node-id", n.Name, "--data-dir", n.DataDir, "--amqp-addr", n.AMQP, "--http-addr", n.HTTP}
-	env := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "SLUICE_") })
+	env := Environ()
 	if n.Expect != 1 || n.Keyed {
 		args = append(args, "--cluster-addr", n.Cluster, "--gossip-addr", n.Gossip,
 			"--join", n.cluster.joinList(), "--bootstrap-expect", fmt.Sprint(n.Expect))
