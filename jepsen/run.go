@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/jepsen/nemesis"
 	"github.com/sluicemq/sluice/jepsen/planted"
 	"github.com/sluicemq/sluice/jepsen/report"
+	"github.com/sluicemq/sluice/jepsen/rig"
 	"github.com/sluicemq/sluice/jepsen/testbed"
 	"github.com/sluicemq/sluice/jepsen/workload"
 )
@@ -127,19 +128,19 @@ func (o *options) exercise(ctx context.Context, s *scope, binary string) {
 	n := &nemesis.Nemesis{
 		Bed: bed, History: s.history, Random: rand.New(rand.NewPCG(o.seed, 0)), Deadline: o.deadline, SegmentSize: o.segmentKiB << 10, Logf: s.Logf,
 	}
-	s.must(n.Recover(ctx))
+	rig.Must(s, n.Recover(ctx))
 	load, err := workload.Start(ctx, s.history, o.deadline, workload.Options{Names: o.workloads, Seed: o.seed, Pace: o.pace, Nodes: bed.Members})
-	s.must(err)
+	rig.Must(s, err)
 	defer load.Stop()
 	n.CutOff = load.CutOff
-	s.must(n.Run(ctx, o.faults, o.length))
+	rig.Must(s, n.Run(ctx, o.faults, o.length))
 	load.Stop()
 	draining, cancel := context.WithTimeout(ctx, o.deadline)
 	defer cancel()
 	if err := load.Drain(draining); err != nil {
 		s.Fatalf("the drain did not finish: %v", err)
 	}
-	s.must(n.Recover(ctx))
+	rig.Must(s, n.Recover(ctx))
 }
 
 var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE).*`)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/jepsen/history"
+	"github.com/sluicemq/sluice/jepsen/rig"
 )
 
 // A scope is to a run what testing.T is to a test. Its failures go into the history.
@@ -37,12 +38,6 @@ func (s *scope) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
-func (s *scope) must(err error) {
-	if err != nil {
-		s.Fatalf("%v", err)
-	}
-}
-
 func (*scope) Helper()                         {}
 func (*scope) Logf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
 func (s *scope) Cleanup(f func())              { s.cleanups = append(s.cleanups, f) }
@@ -52,7 +47,7 @@ func (*scope) Failed() bool { return false }
 
 func (s *scope) TempDir() string {
 	dir, err := os.MkdirTemp("", "sluice-jepsen-")
-	s.must(err)
+	rig.Must(s, err)
 	s.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }

@@ -31,9 +31,7 @@ func TestMain(m *testing.M) {
 func suite(t *testing.T, flags ...string) (output string, err error) {
 	t.Helper()
 	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	command := exec.Command(self, flags...)
 	command.Env = append(os.Environ(), asSuite+"=1")
 	text, err := command.CombinedOutput()
@@ -47,9 +45,7 @@ func runSuite(t *testing.T, flags string) (result report.Result) {
 		t.Skip("it runs a cluster under faults")
 	}
 	out, err := os.MkdirTemp("", "sluice-jepsen-report-")
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	output, exit := suite(t, append([]string{"--out", out, "--length", "0"}, strings.Fields(flags)...)...)
 	t.Log(output)
 	t.Cleanup(func() {
@@ -103,8 +99,8 @@ func TestEveryFaultThatTheKernelMakes(t *testing.T) {
 	}
 	rig.Tool(t, "unshare", "--net", "--mount", "losetup", "--find")
 	t.Parallel()
-	// These nodes have a password. On a starved machine, the crowd of logins after the
-	// power loss has shown a check that ran out of time being taken for a wrong one.
+	// These nodes have a password, so the crowd of logins after the power loss also
+	// tests that a check which runs out of time is not taken for a wrong one.
 	for _, faults := range []string{"isolate,halves,bridge,one-way,flapping", "delay,loss,reset,power-loss,disk-hung", "disk-full"} {
 		t.Run(faults, func(t *testing.T) { mustPass(t, "--seed 3 --pace 200ms --root --fault "+faults) })
 	}

@@ -110,9 +110,7 @@ func TestJobs(t *testing.T) {
 				"--pool=prefork", "--concurrency=1", "--loglevel=warning", "--logfile="+log)
 			worker.Cancel = func() error { return worker.Process.Signal(syscall.SIGTERM) }
 			worker.WaitDelay = rig.Patience
-			if err := worker.Start(); err != nil {
-				t.Fatal(err)
-			}
+			rig.Must(t, worker.Start())
 			t.Cleanup(func() {
 				_ = worker.Wait() // it reports the cancellation
 				if text, _ := os.ReadFile(log); t.Failed() || strings.Contains(string(text), "Traceback") {

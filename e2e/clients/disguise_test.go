@@ -17,9 +17,7 @@ import (
 // connections, unless it is RabbitMQ.
 func disguise(t *testing.T, n *rig.Node) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {

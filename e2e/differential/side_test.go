@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/e2e/transcript"
+	"github.com/sluicemq/sluice/jepsen/rig"
 )
 
 // The channels that get random operations are numbered from 1. One more looks at the queues.
@@ -30,9 +31,7 @@ type side struct {
 
 func newSide(t *testing.T, url string) *side {
 	conn, err := transcript.Dial(url)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	t.Cleanup(conn.Close)
 	return &side{t: t, conn: conn, queues: map[string]bool{}}
 }
@@ -104,7 +103,7 @@ func (s *side) observe() (report []string) {
 	for channel := uint16(1); channel <= channels; channel++ {
 		s.flush(channel)
 		for _, line := range s.heard[channel] {
-			report = append(report, fmt.Sprint(channel, " ", comparable(line)))
+			report = append(report, fmt.Sprint(channel, " ", withoutAllowedDifferences(line)))
 		}
 	}
 	// RabbitMQ's confirms, deliveries and replies come from different processes, in any order.
@@ -118,8 +117,8 @@ var (
 	deliveryCount = regexp.MustCompile(`"x-delivery-count":\d+,|,?"x-delivery-count":\d+`)
 )
 
-// comparable leaves out what may differ.
-func comparable(line transcript.Line) transcript.Line {
+// withoutAllowedDifferences leaves out error texts, times and counts that only one broker keeps.
+func withoutAllowedDifferences(line transcript.Line) transcript.Line {
 	line.Fields = maps.Clone(line.Fields)
 	switch line.Name {
 	case "channel.close":

@@ -6,6 +6,7 @@
 package docs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -33,9 +34,7 @@ func eachPage(t *testing.T, test func(t *testing.T, path, text string)) {
 	}
 	for _, path := range append(readme, pages...) {
 		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		t.Run(filepath.Base(path), func(t *testing.T) { test(t, path, string(text)) })
 	}
 }
@@ -106,13 +105,9 @@ func tools(t *testing.T, script string) string {
 		programs["python3"] = rig.Tool(t, "/usr/bin/python3", "-c", "import "+strings.Join(append(modules, "sys"), ","))
 	}
 	bin := filepath.Join(t.TempDir(), "bin")
-	if err := os.Mkdir(bin, 0o700); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, os.Mkdir(bin, 0o700))
 	for name, path := range programs {
-		if err := os.Symlink(path, filepath.Join(bin, name)); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, os.Symlink(path, filepath.Join(bin, name)))
 	}
 	return bin
 }
@@ -128,24 +123,18 @@ func TestExamples(t *testing.T) {
 		cluster, bin := rig.New(t, 1), tools(t, text)
 		n := cluster.Nodes[0]
 		text, err := redirect(text, n)
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		cluster.StartAll()
 		log, err := os.Create(filepath.Join(t.TempDir(), "output"))
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		defer func() { _ = log.Close() }()
 		ctx, cancel := context.WithTimeout(t.Context(), 2*rig.Patience)
 		defer cancel()
 		run := exec.CommandContext(ctx, shell, "-exc", `PS4='+ line $LINENO: ';`+text, filepath.Base(path))
 		run.Dir, run.Stdout, run.Stderr, run.SysProcAttr = filepath.Dir(bin), log, log, &syscall.SysProcAttr{Setpgid: true}
-		run.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "SLUICE_") }),
+		run.Env = append(rig.Environ(),
 			"PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "SLUICE_URL=http://"+n.HTTP, "SLUICE_HTTP_ADDR="+n.HTTP)
-		if err := run.Start(); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, run.Start())
 		err = run.Wait()
 		_ = syscall.Kill(-run.Process.Pid, syscall.SIGKILL) // what the page left in the background
 		if output, _ := os.ReadFile(log.Name()); err != nil {
@@ -172,12 +161,24 @@ func TestOnlyTheTestsOwnSocketsAreReached(t *testing.T) {
 	}
 }
 
-func TestLinksLeadToFiles(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([\w./-]+)(#[^)]*)?\)`)
+// anchors returns what a link may name in a page, by GitHub's rule.
+func anchors(page string) (all []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		all = append(all, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return all
+}
+
+func TestLinksLeadToFilesAndHeadings(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([\w./-]*)(?:#([^)]*))?\)`)
 	eachPage(t, func(t *testing.T, path, page string) {
 		for _, match := range link.FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(match[1], filepath.Base(path)))
+			if _, err := os.Stat(target); err != nil {
 				t.Error(err)
+			} else if text, _ := os.ReadFile(target); match[2] != "" && !slices.Contains(anchors(string(text)), match[2]) {
+				t.Errorf("%s has no heading #%s", target, match[2])
 			}
 		}
 	})

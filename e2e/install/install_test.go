@@ -23,7 +23,7 @@ func run(t *testing.T, dir string, environment []string, program string, args ..
 	t.Helper()
 	command := exec.Command(program, args...)
 	command.Dir = dir
-	command.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SLUICE_") }), environment...)
+	command.Env = append(rig.Environ(), environment...)
 	var complaints strings.Builder
 	command.Stderr = &complaints
 	output, err := command.Output()
@@ -36,9 +36,7 @@ func run(t *testing.T, dir string, environment []string, program string, args ..
 func read(t *testing.T, path ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(path...))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	return string(data)
 }
 
@@ -71,9 +69,7 @@ func TestArchive(t *testing.T) {
 	run(t, out, nil, rig.Tool(t, "tar"), "-xzf", name+".tar.gz")
 	binary, notices := filepath.Join(out, name, "sluice"), read(t, out, name, "THIRD-PARTY-NOTICES.txt")
 	info, err := buildinfo.ReadFile(binary)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	for _, module := range info.Deps {
 		if !strings.Contains(notices, module.Path+"@"+module.Version+"\n\n--- ") {
 			t.Errorf("there is no notice for %s", module.Path)
@@ -101,9 +97,7 @@ func TestGoInstallFromAClone(t *testing.T) {
 	// The go command's default for -buildvcs is named, since GOFLAGS may turn it off.
 	run(t, clone, []string{"GOBIN=" + bin, "CGO_ENABLED=0"}, "go", "install", "-trimpath", "-buildvcs=auto", "./cmd/sluice")
 	commit, tags := run(t, clone, nil, git, "rev-parse", "HEAD"), run(t, clone, nil, git, "tag", "--points-at", "HEAD")
-	if err := os.RemoveAll(clone); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, os.RemoveAll(clone))
 	if version := exercise(t, filepath.Join(bin, "sluice")); !strings.HasSuffix(version, commit[:12]) && !slices.Contains(strings.Fields(tags), version) {
 		t.Errorf("the version %s names neither the commit %s nor its tag", version, commit)
 	}

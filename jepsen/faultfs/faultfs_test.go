@@ -12,19 +12,13 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/cluster/disk"
+	"github.com/sluicemq/sluice/jepsen/rig"
 )
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
 
 func open(t *testing.T, dir disk.Dir, name string) disk.File {
 	t.Helper()
 	f, err := dir.Open(name, disk.Write)
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = f.Close() })
 	return f
 }
@@ -42,7 +36,7 @@ func afterCuts(t *testing.T, before func(disk.Dir), look func(path string) strin
 		path, device := t.TempDir(), New()
 		before(device.Wrap(disk.OS(path)))
 		_, err := device.Cut(rand.New(rand.NewPCG(seed, 0)))
-		must(t, err)
+		rig.Must(t, err)
 		states = append(states, look(path))
 	}
 	slices.Sort(states)
@@ -52,10 +46,10 @@ func afterCuts(t *testing.T, before func(disk.Dir), look func(path string) strin
 func TestACutKeepsWhatWasSyncedAndTearsTheRest(t *testing.T) {
 	states := afterCuts(t, func(dir disk.Dir) {
 		f := open(t, dir, "f")
-		must(t, f.Write(0, sectors("aa")), f.Sync(), dir.Sync(), f.Write(sector, sectors("b"), sectors("c")))
+		rig.Must(t, f.Write(0, sectors("aa")), f.Sync(), dir.Sync(), f.Write(sector, sectors("b"), sectors("c")))
 	}, func(path string) (letters string) {
 		data, err := os.ReadFile(filepath.Join(path, "f"))
-		must(t, err)
+		rig.Must(t, err)
 		for s := range slices.Chunk(data, sector) {
 			letters += string(slices.Compact(s))
 		}
@@ -68,11 +62,11 @@ func TestACutKeepsWhatWasSyncedAndTearsTheRest(t *testing.T) {
 
 func TestACutUndoesTheLastChangesToADirectory(t *testing.T) {
 	states := afterCuts(t, func(dir disk.Dir) {
-		must(t, open(t, dir, "a").Sync(), open(t, dir, "b").Sync(), dir.Sync())
-		must(t, open(t, dir, "c").Sync(), dir.Rename("a", "d"), dir.Remove("b"))
+		rig.Must(t, open(t, dir, "a").Sync(), open(t, dir, "b").Sync(), dir.Sync())
+		rig.Must(t, open(t, dir, "c").Sync(), dir.Rename("a", "d"), dir.Remove("b"))
 	}, func(path string) string {
 		names, err := New().Wrap(disk.OS(path)).List()
-		must(t, err)
+		rig.Must(t, err)
 		return strings.Join(names, "")
 	})
 	if want := []string{"ab", "abc", "bcd", "cd"}; !slices.Equal(states, want) {
@@ -84,13 +78,13 @@ func TestAFullDeviceRefusesGrowthUntilSomethingIsFreed(t *testing.T) {
 	device := New()
 	dir := device.Wrap(disk.OS(t.TempDir()))
 	f := open(t, dir, "f")
-	must(t, f.Allocate(sector), open(t, dir, "ballast").Allocate(sector))
+	rig.Must(t, f.Allocate(sector), open(t, dir, "ballast").Allocate(sector))
 	device.Set(Conditions{Full: true})
-	must(t, f.Write(0, sectors("a")))
+	rig.Must(t, f.Write(0, sectors("a")))
 	if err := f.Write(sector, sectors("b")); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("growing gave %v", err)
 	}
-	must(t, dir.Remove("ballast"), f.Write(sector, sectors("b")))
+	rig.Must(t, dir.Remove("ballast"), f.Write(sector, sectors("b")))
 	if free, _ := dir.Free(); free != 0 {
 		t.Fatalf("%d bytes are free", free)
 	}
@@ -108,5 +102,5 @@ func TestAHungDeviceAnswersOnlyOnceItIsReleased(t *testing.T) {
 		}
 	}
 	device.Set(Conditions{})
-	must(t, <-synced)
+	rig.Must(t, <-synced)
 }

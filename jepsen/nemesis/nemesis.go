@@ -4,21 +4,15 @@ package nemesis
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/sluicemq/sluice/jepsen/history"
 	"github.com/sluicemq/sluice/jepsen/rig"
 	"github.com/sluicemq/sluice/jepsen/testbed"
-	"github.com/sluicemq/sluice/transport/httpapi"
 )
 
 // A layer is the part of the testbed that a fault acts on.
@@ -114,7 +108,7 @@ func (n *Nemesis) Run(ctx context.Context, names []string, length time.Duration)
 	end := time.Now().Add(length)
 	for round := 0; (round < len(names) || time.Now().Before(end)) && ctx.Err() == nil; round++ {
 		f, within := n.choose(names[round%len(names)])
-		sleep(ctx, n.between(500*time.Millisecond, 1500*time.Millisecond))
+		rig.Sleep(ctx, n.between(500*time.Millisecond, 1500*time.Millisecond))
 		n.inject(ctx, f, within)
 		if err := n.Recover(ctx); err != nil {
 			return err
@@ -148,6 +142,12 @@ func (i *injection) describe(format string, args ...any) {
 	i.Detail = strings.TrimPrefix(i.Detail+"; "+fmt.Sprintf(format, args...), "; ")
 }
 
+func (i *injection) must(err error) {
+	if err != nil {
+		i.History.Problemf("%s: %v", i.Name, err)
+	}
+}
+
 // hold lets a fault last. Its times lie on both sides of the cluster's own: an
 // election, giving up a silent node (4 s), and a node giving up its clients (12 s).
 func (i *injection) hold() {
@@ -157,10 +157,10 @@ func (i *injection) hold() {
 	}
 	if within := i.within; within != nil {
 		i.within, length = nil, length/4
-		sleep(i.ctx, length)
+		rig.Sleep(i.ctx, length)
 		i.inject(i.ctx, within, nil)
 	}
-	sleep(i.ctx, length)
+	rig.Sleep(i.ctx, length)
 }
 
 func (n *Nemesis) between(least, most time.Duration) time.Duration {
@@ -169,92 +169,11 @@ func (n *Nemesis) between(least, most time.Duration) time.Duration {
 
 func pick[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(items))] }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
 // await returns nil once check does, or else its last error from before the limit.
 func await(ctx context.Context, limit time.Duration, check func() error) error {
-	for end := time.Now().Add(limit); ; sleep(ctx, 25*time.Millisecond) {
+	for end := time.Now().Add(limit); ; rig.Sleep(ctx, 25*time.Millisecond) {
 		if err := check(); err == nil || ctx.Err() != nil || time.Now().After(end) {
 			return err
 		}
 	}
-}
-
-// Recover waits until every member is a voter that confirms a publish, and has
-// them compare digests. A node that has exited by itself is a problem.
-func (n *Nemesis) Recover(ctx context.Context) error {
-	r := history.Recovery{Start: n.History.Now()}
-	var verified httpapi.VerifyJSON
-	err := await(ctx, n.Deadline, func() (err error) {
-		members := n.Bed.Members()
-		for _, node := range members {
-			if !node.Running() {
-				log := strings.TrimSpace(node.Log())
-				n.History.Problemf("%s exited: %s", node.Name, log[strings.LastIndexByte(log, '\n')+1:])
-				node.Start()
-				sleep(ctx, time.Second)
-			}
-			err = errors.Join(err, testbed.Ask(ctx, node, http.MethodGet, "/readyz", nil))
-		}
-		for _, node := range members {
-			if err == nil {
-				err = publish(ctx, node, 1, 0)
-			}
-		}
-		if verified = (httpapi.VerifyJSON{}); err == nil {
-			err = testbed.Ask(ctx, members[0], http.MethodGet, "/api/cluster/verify", &verified)
-		}
-		if err == nil && (len(verified.Errors) > 0 || len(verified.Digests) != len(members)) {
-			err = fmt.Errorf("of %d nodes, these gave digests: %v %v", len(members), verified.Digests, verified.Errors)
-		}
-		return err
-	})
-	if r.End = n.History.Now(); err != nil {
-		r.Error, err = err.Error(), fmt.Errorf("the cluster did not recover: %w", err)
-	} else {
-		history.Add(n.History, &n.History.Verifications, history.Verification{Index: verified.Index, Digests: verified.Digests})
-	}
-	history.Add(n.History, &n.History.Recoveries, r)
-	return err
-}
-
-// fillerSize is the size of the messages that only make the log grow.
-const fillerSize = 128 << 10
-
-// publishTimeout bounds one try at publishing.
-const publishTimeout = 10 * time.Second
-
-// publish has a node confirm messages that go to no queue, and only through the log.
-func publish(ctx context.Context, node *rig.Node, count, size int) error {
-	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
-	defer cancel()
-	conn, err := amqp.DialConfig(node.URL(), amqp.Config{Dial: func(network, address string) (net.Conn, error) {
-		socket, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err == nil {
-			context.AfterFunc(ctx, func() { _ = socket.Close() })
-		}
-		return socket, err
-	}})
-	var ch *amqp.Channel
-	if err == nil {
-		ch, err = conn.Channel()
-	}
-	if err == nil {
-		err = ch.Confirm(false)
-	}
-	for body := make([]byte, size); count > 0 && err == nil; count-- {
-		var confirmation *amqp.DeferredConfirmation
-		if confirmation, err = ch.PublishWithDeferredConfirm("", "nowhere", false, false, amqp.Publishing{Body: body}); err == nil && !confirmation.Wait() {
-			err = errors.New("no confirm came")
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("publish to %s: %w", node.Name, err)
-	}
-	return conn.Close()
 }

@@ -61,7 +61,7 @@ func oneWay(i *injection) {
 	nodes, one := i.Bed.Members(), []*rig.Node{i.anyNode()}
 	i.describe("%s", list(one))
 	for _, l := range []links{towards(one, nodes, testbed.Mute), towards(one, nodes, testbed.Cut)} {
-		i.impair(l, func() { sleep(i.ctx, i.between(500*time.Millisecond, 2*time.Second)) })
+		i.impair(l, func() { rig.Sleep(i.ctx, i.between(500*time.Millisecond, 2*time.Second)) })
 	}
 	// A follower that can send and hears nothing sends again what is already committed.
 	one = i.oneFollower()
@@ -72,8 +72,8 @@ func oneWay(i *injection) {
 func flapping(i *injection) {
 	for range 6 + i.Random.IntN(6) {
 		nodes := i.shuffled()
-		i.split(nodes, 1+i.Random.IntN(len(nodes)/2), func() { sleep(i.ctx, i.between(50*time.Millisecond, 700*time.Millisecond)) })
-		sleep(i.ctx, i.between(0, 200*time.Millisecond))
+		i.split(nodes, 1+i.Random.IntN(len(nodes)/2), func() { rig.Sleep(i.ctx, i.between(50*time.Millisecond, 700*time.Millisecond)) })
+		rig.Sleep(i.ctx, i.between(0, 200*time.Millisecond))
 	}
 	i.split(i.shuffled(), 1, i.hold)
 }
@@ -82,7 +82,7 @@ func degrade(condition testbed.Condition) func(*injection) {
 	return func(i *injection) {
 		i.describe("every link")
 		i.impair(towards(i.Bed.Members(), i.Bed.Members(), condition), func() {
-			sleep(i.ctx, time.Second)
+			rig.Sleep(i.ctx, time.Second)
 			i.hold()
 		})
 	}

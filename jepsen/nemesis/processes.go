@@ -2,68 +2,13 @@ package nemesis
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/sluicemq/sluice/jepsen/history"
 	"github.com/sluicemq/sluice/jepsen/rig"
-	"github.com/sluicemq/sluice/jepsen/testbed"
 )
-
-// A choice picks the nodes for a fault.
-type choice func(*injection) []*rig.Node
-
-func names(nodes []*rig.Node) (names []string) {
-	for _, n := range nodes {
-		names = append(names, n.Name)
-	}
-	return names
-}
-
-func list(nodes []*rig.Node) string { return strings.Join(names(nodes), " ") }
-
-func without(nodes []*rig.Node, these ...*rig.Node) []*rig.Node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *rig.Node) bool { return slices.Contains(these, n) })
-}
-
-func (i *injection) everyNode() []*rig.Node { return i.Bed.Members() }
-
-func (i *injection) shuffled() []*rig.Node {
-	nodes := i.Bed.Members()
-	i.Random.Shuffle(len(nodes), func(a, b int) { nodes[a], nodes[b] = nodes[b], nodes[a] })
-	return nodes
-}
-
-func (i *injection) someNodes() []*rig.Node {
-	nodes := i.shuffled()
-	return nodes[:1+i.Random.IntN(len(nodes)-1)]
-}
-
-// leaderFirst returns the members, the followers in a random order. Under a
-// partition there may be no leader, and any node then stands in.
-func (i *injection) leaderFirst() []*rig.Node {
-	nodes := i.shuffled()
-	_ = await(i.ctx, 2*time.Second, func() error {
-		for _, asked := range nodes {
-			status, _ := testbed.Status(i.ctx, asked)
-			if at := slices.Index(names(nodes), status.Leader); at >= 0 {
-				nodes[0], nodes[at] = nodes[at], nodes[0]
-				return nil
-			}
-		}
-		return errors.New("no leader")
-	})
-	return nodes
-}
-
-func (i *injection) theLeader() []*rig.Node   { return i.leaderFirst()[:1] }
-func (i *injection) oneFollower() []*rig.Node { return i.leaderFirst()[1:2] }
-
-// anyNode is the leader half of the time.
-func (i *injection) anyNode() *rig.Node { return i.leaderFirst()[i.Random.IntN(2)] }
 
 // expectRunning notes that a fault fires, if it has a process to act on.
 func (i *injection) expectRunning(nodes ...*rig.Node) {
@@ -76,7 +21,7 @@ func (i *injection) expectRunning(nodes ...*rig.Node) {
 
 func (i *injection) kill(nodes ...*rig.Node) {
 	i.expectRunning(nodes...)
-	testbed.Together(nodes, (*rig.Node).Kill)
+	rig.Together(nodes, (*rig.Node).Kill)
 }
 
 func start(nodes ...*rig.Node) {
@@ -117,9 +62,9 @@ func pause(choose choice) func(*injection) {
 		nodes := choose(i)
 		i.describe("%s", list(nodes))
 		i.expectRunning(nodes...)
-		testbed.Together(nodes, func(n *rig.Node) { n.Signal(syscall.SIGSTOP) })
+		rig.Together(nodes, func(n *rig.Node) { n.Signal(syscall.SIGSTOP) })
 		i.hold()
-		testbed.Together(nodes, func(n *rig.Node) { n.Signal(syscall.SIGCONT) })
+		rig.Together(nodes, func(n *rig.Node) { n.Signal(syscall.SIGCONT) })
 	}
 }
 
@@ -128,7 +73,7 @@ func powerLoss(choose choice) func(*injection) {
 		nodes := choose(i)
 		i.expectRunning(nodes...)
 		i.describe("%s; %s", list(nodes), i.Bed.Disks.CutPower(nodes, i.Random.Uint64()))
-		i.outnumbered(without(i.Bed.Members(), nodes...), func() { sleep(i.ctx, i.between(0, 2*time.Second)) })
+		i.outnumbered(without(i.Bed.Members(), nodes...), func() { rig.Sleep(i.ctx, i.between(0, 2*time.Second)) })
 		start(nodes...)
 	}
 }
@@ -156,9 +101,9 @@ func clockJump(i *injection) {
 	for round, end := 0, time.Now().Add(i.Deadline); (round < 2 || !i.Fired) && time.Now().Before(end) && i.ctx.Err() == nil; round++ {
 		leader := i.theLeader()[0]
 		leader.Signal(syscall.SIGSTOP)
-		sleep(i.ctx, time.Second)
+		rig.Sleep(i.ctx, time.Second)
 		leader.Signal(syscall.SIGCONT)
-		sleep(i.ctx, time.Second)
+		rig.Sleep(i.ctx, time.Second)
 		i.Fired = slices.ContainsFunc(i.Bed.Members(), jumped)
 	}
 }
@@ -168,7 +113,7 @@ func clientCut(i *injection) {
 	defer cancel()
 	cut := 0
 	for ; cut < 10 && i.CutOff(ctx); cut++ {
-		sleep(ctx, i.between(0, 300*time.Millisecond))
+		rig.Sleep(ctx, i.between(0, 300*time.Millisecond))
 	}
 	i.describe("%d consumers", cut)
 	i.Fired = cut > 0

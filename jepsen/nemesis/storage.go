@@ -53,12 +53,6 @@ func harmFile(random *rand.Rand, n *rig.Node, h harm) (where string, err error) 
 	return "", errors.Join(err, fmt.Errorf("%s has no file to damage", n.Name))
 }
 
-func (i *injection) must(err error) {
-	if err != nil {
-		i.History.Problemf("%s: %v", i.Name, err)
-	}
-}
-
 func (i *injection) recordDamage(n *rig.Node) {
 	i.Bed.Disks.Sync(n)
 	history.Add(i.History, &i.History.Damages, history.Damage{Nodes: []string{n.Name}, At: i.History.Now()})
@@ -128,7 +122,7 @@ func damageAndElect(i *injection) {
 	stale, current := nodes[:(len(nodes)-1)/2], nodes[(len(nodes)-1)/2:]
 	victim, witnesses := current[0], current[1:]
 	i.split(nodes, len(stale), func() {
-		sleep(i.ctx, 1500*time.Millisecond)
+		rig.Sleep(i.ctx, 1500*time.Millisecond)
 		i.must(await(i.ctx, i.Deadline, func() error { return publish(i.ctx, victim, 20, 0) }))
 		// The stale ones too, or the data held up on their links would bring them up to date.
 		i.kill(nodes...)
@@ -138,7 +132,7 @@ func damageAndElect(i *injection) {
 	i.describe("%s wiped", victim.Name)
 	i.withoutMajority(nodes, func() {
 		start(append(slices.Clip(stale), victim)...)
-		sleep(i.ctx, 4*time.Second)
+		rig.Sleep(i.ctx, 4*time.Second)
 	})
 	start(witnesses...)
 }
@@ -166,8 +160,8 @@ func damageMajority(i *injection) {
 			d.Silent = append(d.Silent, n.Name)
 		}
 	}
-	sleep(i.ctx, 3*time.Second)
-	testbed.Together(victims, (*rig.Node).Kill)
+	rig.Sleep(i.ctx, 3*time.Second)
+	rig.Together(victims, (*rig.Node).Kill)
 	d.Undone = i.History.Now()
 	history.Add(i.History, &i.History.Damages, d)
 	for _, n := range victims {
@@ -187,7 +181,7 @@ func diskFull(i *injection) {
 	for _, n := range nodes {
 		undo = append(undo, i.Bed.Disks.Fill(n, room))
 	}
-	sleep(i.ctx, time.Second)
+	rig.Sleep(i.ctx, time.Second)
 	i.hold()
 	for _, free := range undo {
 		i.Fired = free() || i.Fired

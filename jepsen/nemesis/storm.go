@@ -19,7 +19,7 @@ func storm(i *injection) {
 	var filling sync.WaitGroup
 	for _, n := range i.Bed.Members() {
 		filling.Go(func() {
-			for ; ctx.Err() == nil; sleep(ctx, 200*time.Millisecond) {
+			for ; ctx.Err() == nil; rig.Sleep(ctx, 200*time.Millisecond) {
 				_ = publish(ctx, n, 2, fillerSize) // it fails as often as not
 			}
 		})
@@ -27,7 +27,7 @@ func storm(i *injection) {
 	blows := 0
 	for ; ctx.Err() == nil; blows++ {
 		i.strike(i.shuffled())
-		sleep(ctx, i.between(10*time.Millisecond, 700*time.Millisecond))
+		rig.Sleep(ctx, i.between(10*time.Millisecond, 700*time.Millisecond))
 	}
 	i.Bed.Network.Set(nil)
 	filling.Wait()
@@ -46,7 +46,7 @@ func (i *injection) strike(nodes []*rig.Node) {
 		start(some...)
 	case 3:
 		nodes[0].Signal(syscall.SIGSTOP)
-		sleep(i.ctx, i.between(0, 600*time.Millisecond))
+		rig.Sleep(i.ctx, i.between(0, 600*time.Millisecond))
 		nodes[0].Signal(syscall.SIGCONT)
 	case 4:
 		i.Bed.Network.Set(apart(some, without(nodes, some...)))

@@ -56,15 +56,9 @@ func Build(ctx context.Context, bug, dir string) (string, error) {
 	if bugs[bug] == nil {
 		return "", fmt.Errorf("there is no bug %q; choose from %s", bug, strings.Join(Names(), ", "))
 	}
-	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	sources, err := editedSources(ctx, bug)
 	if err != nil {
-		return "", fmt.Errorf("find the source: %w", err)
-	}
-	sources := map[string]string{}
-	for _, e := range bugs[bug] {
-		if err := e.apply(strings.TrimSpace(string(root)), sources); err != nil {
-			return "", fmt.Errorf("plant %s: %w", bug, err)
-		}
+		return "", err
 	}
 	scratch, err := os.MkdirTemp("", "sluice-planted-")
 	if err != nil {
@@ -86,6 +80,21 @@ func Build(ctx context.Context, bug, dir string) (string, error) {
 		return "", fmt.Errorf("plant %s: %w\n%s", bug, err, output)
 	}
 	return binary, nil
+}
+
+// editedSources returns the files that a bug changes, by path.
+func editedSources(ctx context.Context, bug string) (map[string]string, error) {
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	if err != nil {
+		return nil, fmt.Errorf("find the source: %w", err)
+	}
+	sources := map[string]string{}
+	for _, e := range bugs[bug] {
+		if err := e.apply(strings.TrimSpace(string(root)), sources); err != nil {
+			return nil, fmt.Errorf("plant %s: %w", bug, err)
+		}
+	}
+	return sources, nil
 }
 
 // apply makes the edit in sources, which holds the files edited so far.

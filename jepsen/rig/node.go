@@ -96,9 +96,7 @@ func (n *Node) Start() {
 	t := n.cluster.t
 	t.Helper()
 	log, err := os.OpenFile(n.LogPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
+	Must(t, err)
 	defer func() { _ = log.Close() }()
 	p := &process{n.Command(), make(chan struct{})}
 	p.Stdout, p.Stderr = log, log
@@ -199,4 +197,10 @@ func (n *Node) AwaitLog(text string) {
 		}
 		return nil
 	})
+}
+
+// For returns the node as a subtest's clients see it: their failures and
+// cleanups are that test's. It cannot start or stop the process.
+func (n *Node) For(t T) *Node {
+	return &Node{Name: n.Name, AMQP: n.AMQP, HTTP: n.HTTP, Spare: n.Spare, User: n.User, Password: n.Password, cluster: &Cluster{t: t}}
 }

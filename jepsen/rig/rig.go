@@ -3,15 +3,11 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 )
 
@@ -31,77 +27,12 @@ type T interface {
 	TempDir() string
 }
 
-var built struct {
-	once      sync.Once
-	dir, path string
-	err       error
-}
-
-// Main is the TestMain of a package that uses Binary. It removes the binary afterwards.
-func Main(m *testing.M) {
-	code := m.Run()
-	_ = os.RemoveAll(built.dir)
-	os.Exit(code)
-}
-
-// Binary returns the sluice binary: the one that SLUICE_TEST_BINARY names, or
-// else one built from this checkout.
-func Binary(t T) string {
+// Must fails the test if there is an error.
+func Must(t T, errs ...error) {
 	t.Helper()
-	built.once.Do(func() {
-		if built.path = os.Getenv("SLUICE_TEST_BINARY"); built.path != "" {
-			return
-		}
-		if built.dir, built.err = os.MkdirTemp("", "sluice-binary-"); built.err != nil {
-			return
-		}
-		built.path = filepath.Join(built.dir, "sluice")
-		build := exec.Command("go", "build", "-o", built.path, "github.com/sluicemq/sluice/cmd/sluice")
-		if output, err := build.CombinedOutput(); err != nil {
-			built.err = fmt.Errorf("%w\n%s", err, output)
-		}
-	})
-	if built.err != nil {
-		t.Fatalf("build sluice: %v", built.err)
+	if err := errors.Join(errs...); err != nil {
+		t.Fatalf("%v", err)
 	}
-	return built.path
-}
-
-// Eventually waits until check returns nil, and fails with its last error if it never does.
-func Eventually(t T, what string, check func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); ; time.Sleep(20 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatalf("waiting for %s: %v", what, err)
-		}
-	}
-}
-
-// Ports are handed out in blocks, below the range that the kernel picks from.
-// Listening on a block's first port claims it against other test processes.
-const (
-	firstPort, lastPort = 24000, 32000
-	blockSize           = 10
-)
-
-// Ports returns nine loopback addresses that stay reserved until the test ends.
-func Ports(t T) (addresses []string) {
-	t.Helper()
-	address := func(port int) string { return fmt.Sprint("127.0.0.1:", port) }
-	for base := firstPort; base < lastPort; base += blockSize {
-		if claim, err := net.Listen("tcp", address(base)); err == nil {
-			t.Cleanup(func() { _ = claim.Close() })
-			for port := base + 1; port < base+blockSize; port++ {
-				addresses = append(addresses, address(port))
-			}
-			return addresses
-		}
-	}
-	t.Fatalf("no block of ports is free")
-	return nil
 }
 
 // A Cluster is nodes that join each other.
@@ -159,12 +90,15 @@ func (c *Cluster) StartAll() {
 }
 
 // KillAll kills every node at once.
-func (c *Cluster) KillAll() {
-	var killing sync.WaitGroup
-	for _, n := range c.Nodes {
-		killing.Go(n.Kill)
+func (c *Cluster) KillAll() { Together(c.Nodes, (*Node).Kill) }
+
+// Together runs a function for all the nodes at once.
+func Together(nodes []*Node, run func(*Node)) {
+	var running sync.WaitGroup
+	for _, n := range nodes {
+		running.Go(func() { run(n) })
 	}
-	killing.Wait()
+	running.Wait()
 }
 
 func (c *Cluster) joinList() string {
@@ -185,7 +119,7 @@ func (c *Cluster) Leader() (leader *Node) {
 				return nil
 			}
 		}
-		return fmt.Errorf("no node leads")
+		return errors.New("no node leads")
 	})
 	return leader
 }
@@ -218,21 +152,4 @@ func (c *Cluster) Verify() {
 	if !result.Consistent {
 		c.t.Fatalf("the replicas differ: %v", result.Digests)
 	}
-}
-
-// Tool returns the path of a program for which the probe succeeds. Without it
-// the test is skipped, so that Go and make are enough to run the tests; under
-// SLUICE_TEST_REQUIRE_TOOLS it fails.
-func Tool(t testing.TB, program string, probe ...string) string {
-	t.Helper()
-	path, err := exec.LookPath(program)
-	if err == nil && len(probe) > 0 {
-		err = exec.Command(path, probe...).Run()
-	}
-	if err != nil && os.Getenv("SLUICE_TEST_REQUIRE_TOOLS") != "" {
-		t.Fatalf("%s %v: %v", program, probe, err)
-	} else if err != nil {
-		t.Skipf("%s %v: %v", program, probe, err)
-	}
-	return path
 }

@@ -54,8 +54,8 @@ func (b *Bed) change(n *rig.Node, change func(*settings)) effects {
 	c := b.controls[n]
 	change(&c.settings)
 	text, _ := json.Marshal(c.settings)
-	must(b.t, os.WriteFile(c.path+".new", text, 0o600))
-	must(b.t, os.Rename(c.path+".new", c.path))
+	rig.Must(b.t, os.WriteFile(c.path+".new", text, 0o600))
+	rig.Must(b.t, os.Rename(c.path+".new", c.path))
 	return c.call("/reload")
 }
 

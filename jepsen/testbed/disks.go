@@ -2,7 +2,6 @@ package testbed
 
 import (
 	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/jepsen/faultfs"
@@ -23,15 +22,6 @@ type Disks interface {
 	attach(*rig.Node)
 }
 
-// Together runs a function for all the nodes at once.
-func Together(nodes []*rig.Node, run func(*rig.Node)) {
-	var running sync.WaitGroup
-	for _, n := range nodes {
-		running.Go(func() { run(n) })
-	}
-	running.Wait()
-}
-
 // simulatedDisks is the test file system in each node's process. It holds the
 // log, the snapshots and the messages; the stable store is bbolt's own file.
 type simulatedDisks struct{ bed *Bed }
@@ -41,7 +31,7 @@ func (simulatedDisks) Sync(*rig.Node)   {}
 
 func (d simulatedDisks) CutPower(nodes []*rig.Node, seed uint64) string {
 	var lost atomic.Int64
-	Together(nodes, func(n *rig.Node) {
+	rig.Together(nodes, func(n *rig.Node) {
 		lost.Add(int64(d.bed.controls[n].call(fmt.Sprint("/cut/", seed+uint64(n.Name[len(n.Name)-1]))).WritesLost))
 		n.Kill()
 	})

@@ -25,10 +25,10 @@ type mount struct{ image, path string }
 const mountSize = 384 << 20
 
 func (m *mounts) attach(n *rig.Node) {
-	must(m.t, checkSandbox())
+	rig.Must(m.t, checkSandbox())
 	dir := m.t.TempDir()
 	own := &mount{path: filepath.Join(dir, "mount")}
-	must(m.t, os.Mkdir(own.path, 0o700))
+	rig.Must(m.t, os.Mkdir(own.path, 0o700))
 	if m.tmpfs {
 		run(m.t, "", "mount", "-t", "tmpfs", "-o", fmt.Sprint("size=", mountSize/4), "tmpfs", own.path)
 	} else {
@@ -60,9 +60,9 @@ func (m *mounts) CutPower(nodes []*rig.Node, _ uint64) string {
 		n.Signal(syscall.SIGSTOP)
 	}
 	for _, n := range nodes {
-		must(m.t, shutDown(m.of[n].path))
+		rig.Must(m.t, shutDown(m.of[n].path))
 	}
-	Together(nodes, (*rig.Node).Kill)
+	rig.Together(nodes, (*rig.Node).Kill)
 	for _, n := range nodes {
 		run(m.t, "", "umount", m.of[n].path)
 		run(m.t, "", "mount", "-o", "loop", m.of[n].image, m.of[n].path)
@@ -76,7 +76,7 @@ func (m *mounts) Fill(n *rig.Node, room int64) func() bool {
 	const name = "ballast"
 	dir := disk.OS(m.of[n].path)
 	ballast, err := dir.Open(name, disk.Write)
-	must(m.t, err)
+	rig.Must(m.t, err)
 	// By halves, because the node is writing too, and a step that finds no space is undone whole.
 	var free, size int64
 	for range 24 {
@@ -87,9 +87,9 @@ func (m *mounts) Fill(n *rig.Node, room int64) func() bool {
 			size += step
 		}
 	}
-	must(m.t, errors.Join(err, ballast.Close()))
+	rig.Must(m.t, errors.Join(err, ballast.Close()))
 	return func() bool {
-		must(m.t, dir.Remove(name))
+		rig.Must(m.t, dir.Remove(name))
 		return free < DiskFreeLimit
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,11 +39,11 @@ func run(t rig.T, input string, line ...string) string {
 }
 
 func (h *host) run(t rig.T, input, line string) string {
-	return run(t, input, append(h.enter[:len(h.enter):len(h.enter)], strings.Fields(line)...)...)
+	return run(t, input, slices.Concat(h.enter, strings.Fields(line))...)
 }
 
 func newNamespaces(t rig.T) *namespaces {
-	must(t, checkSandbox())
+	rig.Must(t, checkSandbox())
 	// The names of namespaces are kept under /run, which is thus the sandbox's own.
 	run(t, "", "mount", "-t", "tmpfs", "tmpfs", "/run")
 	run(t, "link set lo up\nlink add name hub type bridge\naddress add "+subnet+"254/24 dev hub\nlink set hub up\n", "ip", "-batch", "-")
@@ -78,7 +79,7 @@ func (s *namespaces) Set(conditions map[Link]Condition) (met int) {
 			rules[from] += fmt.Sprintf("ip saddr %s tcp sport %s counter drop\n", to.ip, to.clusterPort)
 		case Slow:
 			rules[to], slow[from] = rules[to]+requests+" counter\n", true
-			rules[from] += ""
+			rules[from] += "" // so that it counts as impaired, with no rule of its own
 		case Lossy:
 			rules[to] += "ip saddr " + from.ip + " numgen random mod 8 0 counter drop\n"
 		case Resetting:

@@ -14,33 +14,6 @@ import (
 	"github.com/sluicemq/sluice/jepsen/rig"
 )
 
-// A Link is the connections that one node makes to another, by name.
-type Link struct{ From, To string }
-
-// A Condition is what is wrong with a link.
-type Condition uint8
-
-// The conditions.
-const (
-	// Cut passes nothing. What was sent arrives after healing, as TCP would have it.
-	Cut Condition = iota + 1
-	// Mute passes requests, and holds back their answers.
-	Mute
-	// Slow delays all that passes, and Lossy some of it, by a retransmission.
-	Slow
-	Lossy
-	// Resetting breaks connections as they carry data.
-	Resetting
-)
-
-// A Network is what lies between the nodes. Clients always reach them.
-type Network interface {
-	// Set replaces the links' conditions; nil heals them. It returns how many
-	// packets or writes met the conditions before.
-	Set(map[Link]Condition) (met int)
-	attach(*rig.Node)
-}
-
 // proxies is a Network of TCP proxies. Each node advertises its own, which
 // learns from a connection's first line who is dialling.
 type proxies struct {
@@ -76,7 +49,7 @@ func (p *proxies) Set(conditions map[Link]Condition) (met int) {
 
 func (p *proxies) attach(n *rig.Node) {
 	listener, err := net.Listen("tcp", n.Spare[1])
-	must(p.t, err)
+	rig.Must(p.t, err)
 	p.t.Cleanup(func() { _ = listener.Close() })
 	n.Flags = append(n.Flags, "--advertise-cluster-addr", n.Spare[1])
 	go func() {

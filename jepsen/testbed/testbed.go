@@ -5,7 +5,6 @@ package testbed
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -106,11 +105,12 @@ func (b *Bed) SetClock(n *rig.Node, offset time.Duration) {
 func (b *Bed) ClockReads(n *rig.Node) int { return b.change(n, func(*settings) {}).ClockReads }
 
 // Wipe empties a stopped node's data directory.
-func (b *Bed) Wipe(n *rig.Node) { must(b.t, os.RemoveAll(n.DataDir)) }
+func (b *Bed) Wipe(n *rig.Node) { rig.Must(b.t, os.RemoveAll(n.DataDir)) }
 
 // Status returns the cluster as a node sees it.
 func Status(ctx context.Context, n *rig.Node) (status httpapi.ClusterJSON, err error) {
-	return status, Ask(ctx, n, http.MethodGet, "/api/cluster", &status)
+	err = Ask(ctx, n, http.MethodGet, "/api/cluster", &status)
+	return status, err
 }
 
 // askTimeout is how long a node may take to answer the suite's own questions.
@@ -120,20 +120,8 @@ const askTimeout = 5 * time.Second
 func Ask(ctx context.Context, n *rig.Node, method, path string, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	status, answer, err := n.Request(ctx, method, path, nil)
-	switch {
-	case err != nil:
+	if err := n.Call(ctx, method, path, nil, reply); err != nil {
 		return fmt.Errorf("%s: %w", n.Name, err)
-	case status/100 != 2:
-		return fmt.Errorf("%s: %w", n.Name, &rig.StatusError{Status: status, Body: string(answer)})
-	case reply == nil:
-		return nil
 	}
-	return json.Unmarshal(answer, reply)
-}
-
-func must(t rig.T, err error) {
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
+	return nil
 }

@@ -41,8 +41,8 @@ func (c *client) withSession(work func(*amqp10.Session) error) error {
 
 // surprisingAMQP10 is surprising for the errors of AMQP 1.0.
 func surprisingAMQP10(err error) bool {
-	remote := new(amqp10.Error)
-	return errors.As(err, &remote) && remote != nil && remote.Condition != amqp10.ErrCondConnectionForced
+	remote, _ := errors.AsType[*amqp10.Error](err)
+	return remote != nil && remote.Condition != amqp10.ErrCondConnectionForced
 }
 
 func sender(c *client) error {

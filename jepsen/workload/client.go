@@ -2,7 +2,6 @@ package workload
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"math/rand/v2"
 	"net"
@@ -36,7 +35,7 @@ func (l *Load) spell(ctx context.Context, node *rig.Node, random *rand.Rand, len
 	alive, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	context.AfterFunc(active, func() {
-		sleep(alive, patience)
+		rig.Sleep(alive, patience)
 		giveUp()
 	})
 	c := &client{Load: l, node: node, random: random, active: active, alive: alive}
@@ -52,26 +51,25 @@ func (l *Load) spell(ctx context.Context, node *rig.Node, random *rand.Rand, len
 
 // surprising reports whether an error is the broker's, and is one that no fault explains.
 func surprising(err error) bool {
-	if refusal := new(amqp.Error); errors.As(err, &refusal) {
+	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
 		return refusal.Server && refusal.Code != amqp.ConnectionForced
 	}
-	status := new(rig.StatusError)
-	return errors.As(err, &status) && status.Status != http.StatusServiceUnavailable || surprisingAMQP10(err)
+	status := rig.StatusOf(err)
+	return status != 0 && status != http.StatusServiceUnavailable || surprisingAMQP10(err)
 }
 
 func refusedWith(err error, code int) bool {
-	refusal := new(amqp.Error)
-	return errors.As(err, &refusal) && refusal.Server && refusal.Code == code
+	refusal, ok := errors.AsType[*amqp.Error](err)
+	return ok && refusal.Server && refusal.Code == code
 }
 
 func notFound(err error) bool {
-	status := new(rig.StatusError)
-	return errors.As(err, &status) && status.Status == http.StatusNotFound || refusedWith(err, amqp.NotFound)
+	return rig.StatusOf(err) == http.StatusNotFound || refusedWith(err, amqp.NotFound)
 }
 
 // pause waits between operations, and reports whether to go on.
 func (c *client) pause() bool {
-	sleep(c.active, time.Duration(c.random.Int64N(int64(2*c.options.Pace)+1)))
+	rig.Sleep(c.active, time.Duration(c.random.Int64N(int64(2*c.options.Pace)+1)))
 	return c.active.Err() == nil
 }
 
@@ -147,12 +145,5 @@ func (ch *channel) barrier(queue string) error {
 
 // request asks the HTTP API about a queue.
 func (c *client) request(method, queue, rest string, body []byte, reply any) error {
-	status, answer, err := c.node.Request(c.alive, method, rig.QueuePath(queue)+rest, body)
-	switch {
-	case err != nil:
-		return err
-	case status != http.StatusOK:
-		return &rig.StatusError{Status: status, Body: string(answer)}
-	}
-	return json.Unmarshal(answer, reply)
+	return c.node.Call(c.alive, method, rig.QueuePath(queue)+rest, body, reply)
 }

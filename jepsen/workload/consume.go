@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/jepsen/history"
+	"github.com/sluicemq/sluice/jepsen/rig"
 )
 
 // A consumer holds what arrives for a while, settles it, and waits until that is committed.
@@ -59,7 +60,7 @@ func (c *client) recordUse(s *subscription) {
 func (k consumer) run(c *client) error {
 	s, err := c.subscribe(k)
 	if k.exclusive && refusedWith(err, amqp.AccessRefused) {
-		sleep(c.active, 5*c.options.Pace)
+		rig.Sleep(c.active, 5*c.options.Pace)
 		return nil
 	} else if err != nil {
 		return err

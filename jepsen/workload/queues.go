@@ -20,13 +20,13 @@ func plainQueues() workload {
 	expiring := direct(work.name)
 	expiring.expiration = "40"
 	fanOut := route{exchange: "both", queues: []string{left.name, right.name}}
-	worker := consumer{queue: work, prefetch: 10, requeues: 10, rejects: 20}
+	competing := consumer{queue: work, prefetch: 10, requeues: 10, rejects: 20}
 	alone := consumer{queue: right, prefetch: 50, exclusive: true}
 	return workload{
 		exchanges: []exchange{{name: "both"}},
 		queues:    []queue{work, dead, left, right},
 		workers: append(thrice(publisher(direct(work.name), direct(work.name), expiring, fanOut)),
-			worker.run, worker.run, alone.run, alone.run, consumer{queue: left, prefetch: 20}.run, consumer{queue: dead, prefetch: 20}.run),
+			competing.run, competing.run, alone.run, alone.run, consumer{queue: left, prefetch: 20}.run, consumer{queue: dead, prefetch: 20}.run),
 	}
 }
 

@@ -137,7 +137,7 @@ func (l *Load) keepRunning(work worker, home int, random *rand.Rand) {
 		if l.spell(l.stopping, nodes[home%len(nodes)], random, spell, work) == nil {
 			continue
 		}
-		sleep(l.stopping, retryPause)
+		rig.Sleep(l.stopping, retryPause)
 		_ = l.spell(l.stopping, nodes[random.IntN(len(nodes))], random, spell/4, work)
 	}
 }
@@ -152,14 +152,7 @@ func (l *Load) insist(ctx context.Context, work worker) error {
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		sleep(ctx, retryPause)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+		rig.Sleep(ctx, retryPause)
 	}
 }
 
