@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"github.com/sluicemq/sluice/jepsen/rig"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -17,7 +18,7 @@ func TestABackupThatBreaksOffReplacesNothing(t *testing.T) {
 	defer cut.Close()
 	dir := t.TempDir()
 	path := filepath.Join(dir, "backup")
-	must(t, os.WriteFile(path, []byte("yesterday's"), 0o600))
+	rig.Must(t, os.WriteFile(path, []byte("yesterday's"), 0o600))
 	backup := start(t, []string{"SLUICE_URL=" + cut.URL}, "backup", path)
 	backup.finish(1)
 	backup.awaitNotice("broke off")

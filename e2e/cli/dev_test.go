@@ -36,12 +36,12 @@ func TestDev(t *testing.T) {
 		return dev, pids, dev.awaitLine(`export (SLUICE_URL=\S+)`)
 	}
 	interrupt := func(dev *process) {
-		must(t, dev.Process.Signal(os.Interrupt))
+		rig.Must(t, dev.Process.Signal(os.Interrupt))
 		dev.finish(0)
 		for _, address := range clients[:6] {
 			listener, err := net.Listen("tcp", address)
-			must(t, err)
-			must(t, listener.Close())
+			rig.Must(t, err)
+			rig.Must(t, listener.Close())
 		}
 		if left, _ := os.ReadDir(temporary); len(left) > 0 {
 			t.Errorf("left behind: %v", left)
@@ -54,10 +54,10 @@ func TestDev(t *testing.T) {
 	second.awaitNotice("--amqp-port")
 	run(t, env, "queue", "declare", "q")
 	run(t, env, "publish", "q", "before")
-	must(t, syscall.Kill(pids[0], syscall.SIGKILL))
+	rig.Must(t, syscall.Kill(pids[0], syscall.SIGKILL))
 	dev.awaitLine(`^n1 has stopped`)
 	run(t, env, "publish", "q", "after")
-	must(t, dev.Process.Signal(syscall.SIGUSR1))
+	rig.Must(t, dev.Process.Signal(syscall.SIGUSR1))
 	dev.awaitLine(`^n1 has started again`)
 	first := &rig.Node{HTTP: clients[3]}
 	rig.Eventually(t, "n1", func() error { return first.Get("/readyz", nil) })

@@ -16,7 +16,7 @@ import (
 func (p *process) feed(lines []string) {
 	p.t.Helper()
 	_, err := io.WriteString(p.in, strings.Join(lines, "\n")+"\n")
-	must(p.t, err)
+	rig.Must(p.t, err)
 }
 
 // expect reads until each of the lines has come, in order. Repeats are allowed.
@@ -59,7 +59,7 @@ func TestCommandsGoOnWhenTheirNodeIsKilled(t *testing.T) {
 		t.Fatalf("the publisher said %q", got)
 	}
 	subscriber.expect(numbers(10, 5000))
-	must(t, subscriber.Process.Signal(os.Interrupt))
+	rig.Must(t, subscriber.Process.Signal(os.Interrupt))
 	subscriber.finish(0)
 	if q := others[0].Queue("mine"); q.Messages != 0 || q.DeleteInMillis == nil {
 		t.Errorf("the subscription has %d messages, and its countdown is %v", q.Messages, q.DeleteInMillis)
@@ -114,10 +114,10 @@ func TestWhatChangesUnderACommandIsReported(t *testing.T) {
 			ch.Send("followed", line)
 			browser.expect([]string{line})
 		}
-		must(t, browser.Process.Signal(syscall.SIGSTOP))
+		rig.Must(t, browser.Process.Signal(syscall.SIGSTOP))
 		run(t, env, "queue", "delete", "followed")
 		ch.Declare("followed", nil)
-		must(t, browser.Process.Signal(syscall.SIGCONT))
+		rig.Must(t, browser.Process.Signal(syscall.SIGCONT))
 		browser.finish(1)
 	})
 
@@ -128,7 +128,7 @@ func TestWhatChangesUnderACommandIsReported(t *testing.T) {
 		if q := n.Queue("kept"); q.MessagesUnacknowledged != 3000 {
 			t.Errorf("while it writes, it holds %d messages", q.MessagesUnacknowledged)
 		}
-		must(t, query.out.Close())
+		rig.Must(t, query.out.Close())
 		query.finish(1)
 		if q := n.Queue("kept"); q.MessagesReady != 3000 {
 			t.Errorf("%d messages are ready", q.MessagesReady)
@@ -150,12 +150,12 @@ func TestWhatChangesUnderACommandIsReported(t *testing.T) {
 		subscriber.awaitNotice("subscribed")
 		ch.Offer("amq.topic", "k", amqp.Publishing{Body: []byte("1")})
 		subscriber.expect([]string{"1"})
-		must(t, subscriber.Process.Signal(syscall.SIGSTOP))
+		rig.Must(t, subscriber.Process.Signal(syscall.SIGSTOP))
 		n.Kill()
 		n.Start()
 		n.AwaitReady()
 		run(t, env, "queue", "delete", "brief")
-		must(t, subscriber.Process.Signal(syscall.SIGCONT))
+		rig.Must(t, subscriber.Process.Signal(syscall.SIGCONT))
 		subscriber.finish(1)
 		subscriber.awaitNotice("messages may have been missed")
 	})

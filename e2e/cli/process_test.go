@@ -34,13 +34,6 @@ func urls(nodes ...*rig.Node) string {
 	return "SLUICE_URL=" + strings.Join(list, ",")
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // command returns sluice with the given variables as its only settings.
 func command(t testing.TB, environment []string, args ...string) *exec.Cmd {
 	t.Helper()
@@ -56,13 +49,13 @@ func start(t *testing.T, environment []string, args ...string) *process {
 		lines: make(chan string), errPath: filepath.Join(t.TempDir(), "stderr"), exited: make(chan struct{}),
 	}
 	stderr, err := os.Create(p.errPath)
-	must(t, err)
+	rig.Must(t, err)
 	out, stdout, err := os.Pipe()
-	must(t, err)
+	rig.Must(t, err)
 	p.in, err = p.StdinPipe()
-	must(t, err)
+	rig.Must(t, err)
 	p.out, p.Stdout, p.Stderr = out, stdout, stderr
-	must(t, p.Start())
+	rig.Must(t, p.Start())
 	_, _ = stdout.Close(), stderr.Close()
 	go func() {
 		_ = p.Wait()

@@ -21,9 +21,7 @@ func TestScripts(t *testing.T) {
 		t.Fatalf("no scripts: %v", err)
 	}
 	bin := t.TempDir()
-	if err := os.Symlink(rig.Binary(t), filepath.Join(bin, "sluice")); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, os.Symlink(rig.Binary(t), filepath.Join(bin, "sluice")))
 	for _, script := range scripts {
 		t.Run(strings.TrimSuffix(filepath.Base(script), ".txtar"), func(t *testing.T) {
 			n := rig.Start(t, 1).Nodes[0]

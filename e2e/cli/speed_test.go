@@ -33,14 +33,14 @@ func BenchmarkCommands(b *testing.B) {
 			n, dir := rig.Start(b, 1).Nodes[0], b.TempDir()
 			file := func(name, text string) string {
 				path := filepath.Join(dir, name)
-				must(b, os.WriteFile(path, []byte(text), 0o600))
+				rig.Must(b, os.WriteFile(path, []byte(text), 0o600))
 				return path
 			}
 			// measure fails unless the command prints at least so many lines.
 			measure := func(name, input string, lines int, line string) {
 				command := command(b, []string{urls(n)}, strings.Fields(line)...)
 				stdin, err := os.Open(input)
-				must(b, err)
+				rig.Must(b, err)
 				defer func() { _ = stdin.Close() }()
 				var printed lineCounter
 				var said strings.Builder
@@ -63,8 +63,9 @@ func BenchmarkCommands(b *testing.B) {
 
 			measure("publish", file("input", strings.Repeat(text+"\n", count)), 1, "publish text")
 			measure("publish json", file("input", strings.Repeat(order+"\n", count)), 1, "publish orders --input json")
-			message := fmt.Sprintf(`{"properties":{"delivery_mode":2},"payload":%q,"payload_encoding":"string"}`, order)
-			measure("publish messages", file("input", strings.Repeat(message+"\n", count)), 1, "publish copy --input messages")
+			message := `{"properties":{"delivery_mode":2,"headers":{"odd":%t}},"payload":%q,"payload_encoding":"string"}` + "\n"
+			pair := fmt.Sprintf(message, false, order) + fmt.Sprintf(message, true, order)
+			measure("publish messages", file("input", strings.Repeat(pair, count/2)), 1, "publish copy --input messages")
 			measure("browse", none, count, "browse text")
 			measure("browse bodies", none, count, "browse text --bodies")
 			measure("browse json", none, count, "browse text --json")
@@ -74,6 +75,7 @@ func BenchmarkCommands(b *testing.B) {
 			measure("query consume", none, batch, "query copy --max-entries -1 --json --consume")
 			measure("backup", none, 1, "backup "+filepath.Join(dir, "backup"))
 			measure("move", none, 1, "queue move text moved")
+			measure("move selector", none, 1, "queue move copy text --selector odd")
 			measure("consume", none, count, fmt.Sprint("consume moved --count ", count))
 			measure("consume orders json", none, count, fmt.Sprint("consume orders --json --count ", count))
 

@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"strings"
 	"time"
@@ -12,8 +15,13 @@ import (
 	"github.com/sluicemq/sluice/cmd/sluice/cli/remote"
 )
 
-// followPause is the wait between looks at a queue that has nothing new.
-const followPause = 200 * time.Millisecond
+const (
+	// followPause is the wait between looks at a queue that has nothing new.
+	followPause = 200 * time.Millisecond
+	// maxPageBytes bounds the answer that is held in memory. Past it, the page is
+	// asked for again with fewer messages, down to one of any size.
+	maxPageBytes = 16 << 20
+)
 
 // A browser walks a queue. All of its state is here, so it goes on at any node.
 type browser struct {
@@ -29,13 +37,20 @@ type browser struct {
 	// end is where the queue ended when we first looked.
 	queueID, end      uint64
 	shown, passedOver uint64
+
+	// fitting is how many messages are expected to fit in maxPageBytes.
+	fitting uint64
+	answer  bytes.Buffer
 }
 
 func (c *client) browse() *cobra.Command {
 	b := &browser{listing: listing{client: c, clip: true}}
 	var browse *cobra.Command
 	browse = command("browse QUEUE", "Read a queue's messages without taking them", func(ctx context.Context, args []string) error {
-		b.placed = browse.Flags().Changed("from")
+		if b.pageSize == 0 {
+			return errors.New("--page-size must be at least 1")
+		}
+		b.placed, b.fitting = browse.Flags().Changed("from"), b.pageSize
 		if err := b.run(ctx, c.path(queuePath+"/browse", args...)); ctx.Err() == nil || !b.follow {
 			return err
 		}
@@ -50,13 +65,13 @@ them, standard error says how many were missed.`
 	f.StringSliceVar(&b.include, "include", nil, "also messages in these `states`: unacked, delayed")
 	f.Uint64Var(&b.next, "from", 0, "begin at this `position` (default: the queue's start)")
 	f.Uint64Var(&b.limit, "limit", 0, "stop after this `number` of messages (default: all)")
-	f.Uint64Var(&b.pageSize, "page-size", 1000, "`number` of messages to ask for at once")
+	f.Uint64Var(&b.pageSize, "page-size", 1000, "largest `number` of messages to ask for at once")
 	f.BoolVar(&b.follow, "follow", false, "go on with new messages, until interrupted")
 	return browse
 }
 
 func (b *browser) request(path string) remote.Request {
-	request, size := get(path), b.pageSize
+	request, size := get(path), b.fitting
 	if b.limit > 0 {
 		size = min(size, b.limit-b.shown)
 	}
@@ -80,12 +95,37 @@ func (b *browser) request(path string) remote.Request {
 	return request
 }
 
+// fetch reads a page whole before any of it is printed, since the broker hangs
+// up on a reader as slow as a pager.
+func (b *browser) fetch(ctx context.Context, path string) (page, error) {
+	for {
+		request := b.request(path)
+		err := b.broker.Stream(ctx, request, func(body io.Reader, _ int64) error {
+			if b.answer.Reset(); b.fitting > 1 {
+				body = io.LimitReader(body, maxPageBytes)
+			}
+			_, err := b.answer.ReadFrom(body)
+			return err
+		})
+		switch size := b.answer.Len(); {
+		case err != nil:
+			return page{}, err
+		case size >= maxPageBytes && b.fitting > 1:
+			b.fitting = max(1, b.fitting/8)
+			continue
+		case size < maxPageBytes/4:
+			b.fitting += min(b.fitting, b.pageSize-b.fitting)
+		}
+		return b.decode(request, b.answer.Bytes())
+	}
+}
+
 func (b *browser) run(ctx context.Context, path string) error {
 	bar := newProgress("browsing", -1)
 	bar.off = bar.off || b.out.terminal || b.follow
 	defer bar.clear()
 	for b.limit == 0 || b.shown < b.limit {
-		p, err := b.fetch(ctx, b.request(path))
+		p, err := b.fetch(ctx, path)
 		if err != nil {
 			return err
 		}

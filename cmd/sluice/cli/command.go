@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -79,6 +80,10 @@ func (c *client) change(ctx context.Context, request remote.Request, done string
 	if _, err := c.broker.Do(ctx, request); err != nil {
 		return err
 	}
+	return c.reportDone(done)
+}
+
+func (c *client) reportDone(done string) error {
 	return report(c, struct {
 		Result string `json:"result"`
 	}{done}, done)
@@ -152,4 +157,20 @@ func report[T any](c *client, value T, text string) error {
 		c.out.line(safe(text))
 	}
 	return c.out.Flush()
+}
+
+// deletion returns a command that deletes something, with a flag for each condition that the API takes.
+func (c *client) deletion(use, short, pattern, done string, conditions ...string) *cobra.Command {
+	wanted := make([]bool, len(conditions))
+	deletion := command(use, short, func(ctx context.Context, args []string) error {
+		request := remote.Request{Method: http.MethodDelete, Path: c.path(pattern, args...), Query: url.Values{}}
+		for i, condition := range conditions {
+			request.Query.Set(condition, strconv.FormatBool(wanted[i]))
+		}
+		return c.change(ctx, request, fmt.Sprintf(done, args[0]))
+	})
+	for i, condition := range conditions {
+		deletion.Flags().BoolVar(&wanted[i], condition, false, "fail unless it is "+condition[len("if-"):])
+	}
+	return deletion
 }

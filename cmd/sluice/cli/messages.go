@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 
@@ -12,13 +11,19 @@ import (
 	"github.com/sluicemq/sluice/transport/messagejson"
 )
 
+// A pageHead is what a browse or a query says beside its messages.
+type pageHead struct {
+	QueueID   uint64 `json:"queue_id"`
+	Start     uint64 `json:"start"`
+	End       uint64 `json:"end"`
+	More      bool   `json:"more"`
+	NextBytes int64  `json:"next_bytes"`
+}
+
 // A page is the answer to a browse or a query.
 type page struct {
-	QueueID    uint64 `json:"queue_id"`
-	Start, End uint64
-	More       bool
-	NextBytes  int64 `json:"next_bytes"`
-	Messages   []listed
+	pageHead
+	Messages []listed `json:"messages"`
 	// encoded is the messages as they came, for --json.
 	encoded []json.RawMessage
 }
@@ -34,11 +39,11 @@ func (p *page) receipts() (receipts []string) {
 
 // A listed is the part of a message that the commands look at.
 type listed struct {
-	Position uint64
-	State    string
+	Position uint64 `json:"position"`
+	State    string `json:"state"`
 	messagejson.Payload
 	RoutingKey string `json:"routing_key"`
-	Receipt    string
+	Receipt    string `json:"receipt"`
 }
 
 // A listing prints the messages of pages: as a table, as JSON Lines, or only their bodies.
@@ -54,20 +59,19 @@ func (l *listing) define(f *pflag.FlagSet) {
 	f.BoolVar(&l.bodies, "bodies", false, "print only the bodies, whole, each with a line break")
 }
 
-// fetch decodes no more than it must, since that is most of a long browse's
-// time. For --json, only the last of Messages is filled in, unless they are leased.
-func (l *listing) fetch(ctx context.Context, request remote.Request) (page, error) {
+// decode reads no more than it must, since that is most of a long browse's time.
+// For --json, only the last of Messages is filled in, unless they are leased.
+func (l *listing) decode(request remote.Request, answer []byte) (page, error) {
 	if !l.json {
-		return remote.Fetch[page](ctx, l.broker, request)
+		return remote.Decode[page](request, answer)
 	}
-	answer, err := remote.Fetch[struct {
-		page
-		Messages []json.RawMessage
-	}](ctx, l.broker, request)
-	p := answer.page
-	p.encoded, p.Messages = answer.Messages, make([]listed, len(answer.Messages))
+	raw, err := remote.Decode[struct {
+		pageHead
+		Messages []json.RawMessage `json:"messages"`
+	}](request, answer)
+	p := page{raw.pageHead, make([]listed, len(raw.Messages)), raw.Messages}
 	for i := len(p.encoded) - 1; i >= 0 && err == nil; i-- {
-		if err = json.Unmarshal(p.encoded[i], &p.Messages[i]); p.Messages[i].Receipt == "" {
+		if p.Messages[i], err = remote.Decode[listed](request, p.encoded[i]); p.Messages[i].Receipt == "" {
 			break
 		}
 	}
@@ -117,4 +121,16 @@ func (m *listed) row(width int) string {
 		return fmt.Sprintf("%.*s%s", width-len(ellipsis), row, ellipsis)
 	}
 	return row
+}
+
+func (l *listing) remark(p *page) {
+	switch {
+	case p.NextBytes > 0:
+		notice("the next message has %d bytes, which is more than was asked for", p.NextBytes)
+	case l.json || l.bodies:
+	case p.More:
+		notice("more messages are ready")
+	case len(p.Messages) == 0:
+		notice("no messages")
+	}
 }

@@ -2,20 +2,19 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/cmd/sluice/cli/remote"
+	"github.com/sluicemq/sluice/transport/httpapi"
 )
 
 type query struct {
@@ -66,7 +65,11 @@ func (q *query) run(ctx context.Context, args []string) error {
 	}
 	// What a lost answer had leased returns by itself, so asking again is safe.
 	request := remote.Request{Method: http.MethodPost, Path: path + "/query", Query: q.parameters, Repeatable: true, Slow: q.wait}
-	p, err := q.fetch(ctx, request)
+	answer, err := q.broker.Do(ctx, request)
+	if err != nil {
+		return err
+	}
+	p, err := q.decode(request, answer)
 	if err != nil {
 		return err
 	}
@@ -79,18 +82,6 @@ func (q *query) run(ctx context.Context, args []string) error {
 		q.remark(&p)
 	}
 	return err
-}
-
-func (l *listing) remark(p *page) {
-	switch {
-	case p.NextBytes > 0:
-		notice("the next message has %d bytes, which is more than was asked for", p.NextBytes)
-	case l.json || l.bodies:
-	case p.More:
-		notice("more messages are ready")
-	case len(p.Messages) == 0:
-		notice("no messages")
-	}
 }
 
 func (q *query) take(ctx context.Context, path string, p *page) error {
@@ -116,15 +107,11 @@ func (q *query) take(ctx context.Context, path string, p *page) error {
 	return nil
 }
 
-type settleReply struct {
-	Settled int `json:"settled"`
-}
-
 func (c *client) settle(ctx context.Context, path string, receipts []string) (int, error) {
-	request := post(path, map[string][]string{"receipts": receipts})
+	request := post(path, httpapi.ReceiptsJSON{Receipts: receipts})
 	request.Repeatable = true
-	reply, err := remote.Fetch[settleReply](ctx, c.broker, request)
-	return reply.Settled, err
+	reply, err := remote.Fetch[httpapi.SettledJSON](ctx, c.broker, request)
+	return int(reply.Settled), err
 }
 
 func (c *client) settlement(verb, short string) *cobra.Command {
@@ -136,35 +123,6 @@ func (c *client) settlement(verb, short string) *cobra.Command {
 		} else if settled < len(receipts) {
 			return fmt.Errorf("settled %d of %s; the others were no longer leased", settled, count(len(receipts), "message"))
 		}
-		return report(c, settleReply{settled}, "settled "+count(settled, "message"))
+		return report(c, httpapi.SettledJSON{Settled: uint64(settled)}, "settled "+count(settled, "message"))
 	})
-}
-
-func (c *client) admin() *cobra.Command {
-	l := &listing{client: c}
-	admin := command("admin COMMAND...", "Run an admin command, such as 'get queue/orders/?entries'", func(ctx context.Context, args []string) error {
-		// The command may itself ask to wait.
-		request := remote.Request{Method: http.MethodPost, Path: c.path("admin/{vhost}"), Body: []byte(strings.Join(args, " ")), Slow: -1}
-		answer, err := remote.Fetch[json.RawMessage](ctx, c.broker, request)
-		if err != nil {
-			return err
-		}
-		var p page
-		if c.json || json.Unmarshal(answer, &p) != nil || p.Messages == nil {
-			return c.printAnswer(answer, c.out.fields)
-		}
-		if err := l.print(&p); err != nil {
-			return err
-		}
-		if receipts := p.receipts(); len(receipts) > 0 {
-			c.out.line(safe("receipts: " + strings.Join(receipts, " ")))
-		}
-		defer l.remark(&p)
-		return c.out.Flush()
-	})
-	admin.Example = `  sluice admin 'get queue/orders/?entries="maxEntries=2"'
-  sluice admin 'get topic/news/?historyQueueEntries'
-  sluice admin 'set queue/orders/?dispatcherActive=false'`
-	l.define(admin.Flags())
-	return admin
 }

@@ -2,14 +2,10 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"net/url"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluicemq/sluice/cmd/sluice/cli/remote"
 	"github.com/sluicemq/sluice/queue/field"
 )
 
@@ -82,82 +78,4 @@ func (c *client) declareQueue() *cobra.Command {
 	t.define("auto-delete-timeout", "qpid.auto_delete_timeout", asSeconds, "delete it this long after its last consumer leaves (qpid.auto_delete_timeout)")
 	t.define("expires", "x-expires", asMillis, "delete it after this long without use (x-expires)")
 	return declare
-}
-
-// deletion returns a command that deletes something, with a flag for each condition that the API takes.
-func (c *client) deletion(use, short, pattern, done string, conditions ...string) *cobra.Command {
-	wanted := make([]bool, len(conditions))
-	deletion := command(use, short, func(ctx context.Context, args []string) error {
-		request := remote.Request{Method: http.MethodDelete, Path: c.path(pattern, args...), Query: url.Values{}}
-		for i, condition := range conditions {
-			request.Query.Set(condition, strconv.FormatBool(wanted[i]))
-		}
-		return c.change(ctx, request, fmt.Sprintf(done, args[0]))
-	})
-	for i, condition := range conditions {
-		deletion.Flags().BoolVar(&wanted[i], condition, false, "fail unless it is "+condition[len("if-"):])
-	}
-	return deletion
-}
-
-type moveRequest struct {
-	Destination string `json:"destination,omitempty"`
-	Redrive     bool   `json:"redrive,omitempty"`
-	Selector    string `json:"selector,omitempty"`
-	Limit       uint64 `json:"limit"`
-}
-
-type moveReply struct {
-	Moved uint64 `json:"moved"`
-	More  bool   `json:"more"`
-}
-
-// moveStep is how many messages one request moves, so that progress shows and Ctrl-C acts soon.
-const moveStep = 10_000
-
-func (c *client) move(use, short string) *cobra.Command {
-	var step moveRequest
-	var limit uint64
-	move := command(use, short, func(ctx context.Context, args []string) error {
-		if step.Redrive = len(args) == 1; !step.Redrive {
-			step.Destination = args[1]
-		}
-		path := c.path(queuePath, args[0])
-		source, err := remote.Fetch[struct {
-			Ready uint64 `json:"messages_ready"`
-		}](ctx, c.broker, get(path))
-		if err != nil {
-			return err
-		}
-		// Messages that fail again come straight back, and must not keep a redrive going for ever.
-		most := min(limit, source.Ready)
-		if limit == 0 {
-			most = source.Ready
-		}
-		total, err := c.moveUpTo(ctx, path, step, most)
-		if err != nil {
-			return fmt.Errorf("after moving %s: %w", count(total.Moved, "message"), err)
-		}
-		return report(c, total, "moved "+count(total.Moved, "message"))
-	})
-	move.Flags().StringVar(&step.Selector, "selector", "", "only messages that match this JMS `expression`")
-	move.Flags().Uint64Var(&limit, "limit", 0, "at most this `number` of messages (default: all that are ready now)")
-	return move
-}
-
-func (c *client) moveUpTo(ctx context.Context, path string, step moveRequest, most uint64) (total moveReply, err error) {
-	bar := newProgress("moving", int64(most))
-	defer bar.clear()
-	for total.More = most > 0; total.More && total.Moved < most; {
-		step.Limit = min(moveStep, most-total.Moved)
-		reply, err := remote.Fetch[moveReply](ctx, c.broker, post(path+"/move", step))
-		if err != nil {
-			return total, err
-		}
-		total = moveReply{total.Moved + reply.Moved, reply.More}
-		if bar.add(int64(reply.Moved)); reply.Moved == 0 {
-			break
-		}
-	}
-	return total, nil
 }

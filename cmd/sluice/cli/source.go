@@ -12,6 +12,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	quickjson "github.com/segmentio/encoding/json"
+
 	"github.com/sluicemq/sluice/cmd/sluice/serve"
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/field"
@@ -173,8 +175,10 @@ func (s *source) add(number int, text []byte) error {
 		err = errors.New("it is not UTF-8")
 	case s.form == asMessages:
 		err = s.parse(&m)
-	case !json.Valid(text):
-		err = fmt.Errorf("it is not one JSON value: %w", json.Unmarshal(text, new(json.RawMessage)))
+	default:
+		if err = decodeLine(text, new(json.RawMessage)); err != nil {
+			err = fmt.Errorf("it is not one JSON value: %w", err)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("line %d: %w", number, err)
@@ -185,16 +189,28 @@ func (s *source) add(number int, text []byte) error {
 	return nil
 }
 
+// decodeLine leaves what may nest deeply to encoding/json, which refuses more than
+// 10,000 levels. The quicker decoder has no such limit, and would overflow the stack.
+func decodeLine[T any](line []byte, target *T) error {
+	if bytes.Count(line, []byte("["))+bytes.Count(line, []byte("{")) > 10_000 {
+		return json.Unmarshal(line, target)
+	}
+	return quickjson.Unmarshal(line, target)
+}
+
+// A description is a line of the form asMessages.
+type description struct {
+	Payload    json.RawMessage `json:"payload"`
+	Encoding   string          `json:"payload_encoding"`
+	Properties json.RawMessage `json:"properties"`
+	Headers    json.RawMessage `json:"headers"`
+	RoutingKey string          `json:"routing_key"`
+}
+
 // parse reads the message that m's body describes.
 func (s *source) parse(m *outgoing) (err error) {
-	var described struct {
-		Payload    json.RawMessage
-		Encoding   string `json:"payload_encoding"`
-		Properties json.RawMessage
-		Headers    json.RawMessage
-		RoutingKey string `json:"routing_key"`
-	}
-	if err := json.Unmarshal(m.body, &described); err != nil {
+	var described description
+	if err := decodeLine(m.body, &described); err != nil {
 		return fmt.Errorf("it is not a message in JSON: %w", err)
 	}
 	switch payload := (messagejson.Payload{Encoding: described.Encoding}); {
@@ -205,7 +221,7 @@ func (s *source) parse(m *outgoing) (err error) {
 	case described.Payload[0] != '"':
 		m.body = described.Payload
 	default:
-		if err = json.Unmarshal(described.Payload, &payload.Payload); err == nil {
+		if err = quickjson.Unmarshal(described.Payload, &payload.Payload); err == nil {
 			m.body, err = payload.Body()
 		}
 	}

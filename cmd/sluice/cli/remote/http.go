@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	quickjson "github.com/segmentio/encoding/json"
 )
 
 // A Request is one call of the HTTP API.
@@ -64,7 +66,12 @@ func Fetch[T any](ctx context.Context, b *Broker, r Request) (answer T, err erro
 	if err != nil {
 		return answer, err
 	}
-	if err := json.Unmarshal(body, &answer); err != nil {
+	return Decode[T](r, body)
+}
+
+// Decode reads the answer to a request. With encoding/json, that would be most of a browse's time.
+func Decode[T any](r Request, body []byte) (answer T, err error) {
+	if err := quickjson.Unmarshal(body, &answer); err != nil {
 		return answer, fmt.Errorf("the answer to %s %s is not understood: %w", r.Method, r.Path, err)
 	}
 	return answer, nil

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,15 +17,6 @@ import (
 	"github.com/sluicemq/sluice/queue/field"
 	"github.com/sluicemq/sluice/transport/httpapi"
 )
-
-func (c *client) overview() *cobra.Command {
-	return command("overview", "Show the broker's version, totals, rates and listeners", func(ctx context.Context, _ []string) error {
-		return c.print(ctx, get(c.path("overview")), func(v field.Value) {
-			// These are the same on every broker, and are there for RabbitMQ's tools.
-			c.out.fields(field.Nested(v.Table().Without("exchange_types", "rabbitmq_version", "management_version", "rates_mode", "default_queue_type")))
-		})
-	})
-}
 
 func (c *client) cluster() *cobra.Command {
 	return group("cluster", "Inspect the cluster, and change its members",
@@ -106,75 +96,4 @@ func (c *client) verify(ctx context.Context, _ []string) error {
 		return fmt.Errorf("the nodes differ at index %d", result.Index)
 	}
 	return fmt.Errorf("not verified: %s gave no digest", count(len(result.Errors), "node"))
-}
-
-func (c *client) health() *cobra.Command {
-	var alive bool
-	health := command("health", "Succeed if a node is ready for clients; needs no login", func(ctx context.Context, _ []string) error {
-		if alive {
-			return c.change(ctx, get("/healthz"), "alive")
-		}
-		return c.change(ctx, get("/readyz"), "ready")
-	})
-	health.Annotations = map[string]string{needsNoLogin: "true"}
-	health.Flags().BoolVar(&alive, "alive", false, "ask only whether its process lives")
-	return health
-}
-
-func (c *client) connection() *cobra.Command {
-	const path = "connections/{}"
-	return group("connection", "List and close clients' connections",
-		c.list("list", "List the connections", "connections", "name", "node", "user", "vhost", "protocol", "channels", "state", "client=client_properties.connection_name"),
-		c.show("show CONNECTION", "Show a connection", path),
-		c.action("close CONNECTION", "Close a connection", http.MethodDelete, path, "closed connection %s"),
-	)
-}
-
-func (c *client) channel() *cobra.Command {
-	return group("channel", "List clients' channels",
-		c.list("list", "List the channels", "channels", "name", "user", "vhost", "consumers=consumer_count", "prefetch=prefetch_count", "unacked=messages_unacknowledged", "confirm"),
-		c.show("show CHANNEL", "Show a channel", "channels/{}"),
-	)
-}
-
-func (c *client) consumer() *cobra.Command {
-	return group("consumer", "List consumers",
-		c.list("list", "List the consumers", "consumers/{vhost}", "queue=queue.name", "tag=consumer_tag", "channel=channel_details.name", "prefetch=prefetch_count", "active", "arguments"),
-	)
-}
-
-func (c *client) api() *cobra.Command {
-	api := command("api METHOD PATH [BODY]", "Call any resource of the HTTP API, and print the answer", func(ctx context.Context, args []string) error {
-		request := remote.Request{Method: strings.ToUpper(args[0]), Path: args[1]}
-		if !strings.HasPrefix(request.Path, "/") {
-			request.Path = c.path(request.Path)
-		}
-		var err error
-		if len(args) > 2 && args[2] == "-" {
-			request.Body, err = readInput("-")
-		} else if len(args) > 2 {
-			request.Body = []byte(args[2])
-		}
-		if err != nil {
-			return err
-		}
-		answer, err := c.broker.Do(ctx, request)
-		if err != nil {
-			return err
-		}
-		if !c.out.terminal {
-			_, _ = c.out.Write(answer)
-			return c.out.Flush()
-		}
-		for line := range strings.Lines(string(answer)) {
-			c.out.line(safe(strings.TrimSuffix(line, "\n")))
-		}
-		return c.out.Flush()
-	})
-	api.Long = `Call any resource of the HTTP API, and print the answer. A PATH without a leading
-slash is under /api/, and {vhost} in it stands for the virtual host. A BODY of -
-is read from standard input.`
-	api.Example = `  sluice api GET nodes
-  sluice api PUT 'queues/{vhost}/orders' '{"durable": true}'`
-	return api
 }
