@@ -126,7 +126,7 @@ func (v *Vhost) addBinding(b *queue.Binding) {
 	v.bindings[keyOf(b)] = append(v.bindings[keyOf(b)], b)
 	source.outbound.add(b)
 	source.router.Add(b)
-	source.audience = nil
+	source.shortcuts.forget()
 	if filter, _ := bindingSelector(b); filter != nil { // it was checked by Bind
 		if source.selectors == nil {
 			source.selectors = map[*queue.Binding]*selector.Selector{}
@@ -177,7 +177,10 @@ func (m *Machine) unbind(v *Vhost, b *queue.Binding) {
 	delete(source.selectors, b)
 	delete(*v.inbound(b), b)
 	source.router.Remove(b)
-	source.audience = nil
+	source.shortcuts.forget()
+	if len(source.outbound) < manyBindings/2 {
+		source.shortcuts.byKey = nil
+	}
 	m.subscriptionChanged(v, b)
 	if source.AutoDelete && len(source.outbound) == 0 {
 		m.deleteExchange(source)

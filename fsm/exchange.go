@@ -36,10 +36,8 @@ type Exchange struct {
 	topic             *Queue // its backlog or history, if it has one
 	outbound, inbound bindingSet
 	selectors         map[*queue.Binding]*selector.Selector // of the outbound bindings that have one
-	// audience holds the queues that every message reaches, once a walk has shown
-	// that there are no others. A change of bindings forgets it.
-	audience  []*Queue
-	reachedAt uint64
+	shortcuts         shortcuts
+	reachedAt         uint64
 }
 
 func (x *Exchange) String() string { return x.vhost.describe("exchange", x.Name) }
@@ -52,9 +50,6 @@ func (x *Exchange) Routing() string { return x.options.Routing }
 
 // Consumable reports whether each message goes to one subscriber.
 func (x *Exchange) Consumable() bool { return x.options.Distributor.KeepsBacklog() }
-
-// Outbound yields the bindings whose source is the exchange, in order.
-func (x *Exchange) Outbound() iter.Seq[*queue.Binding] { return slices.Values(x.outbound.sorted()) }
 
 // Inbound yields the bindings whose destination is the exchange, in order.
 func (x *Exchange) Inbound() iter.Seq[*queue.Binding] { return slices.Values(x.inbound.sorted()) }

@@ -37,13 +37,9 @@ type routing struct {
 	routed   bool // to a queue that is not just a history
 }
 
-// route returns the queues that a message reaches, in the order of their IDs.
-func (m *Machine) route(x *Exchange, e *envelope) (targets []*Queue, routed bool) {
+// walk is route without the shortcuts.
+func (m *Machine) walk(x *Exchange, e *envelope) (targets []*Queue, routed bool) {
 	r := &m.routing
-	if x.audience != nil {
-		r.targets = append(r.targets[:0], x.audience...)
-		return r.targets, true
-	}
 	r.step++
 	r.vhost, r.envelope, r.targets, r.pending, r.routed = x.vhost, e, r.targets[:0], r.pending[:0], false
 	r.visit(x)
@@ -64,9 +60,6 @@ func (m *Machine) route(x *Exchange, e *envelope) (targets []*Queue, routed bool
 	}
 	if len(r.targets) > 1 {
 		slices.SortFunc(r.targets, func(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) })
-	}
-	if len(r.pending) == 1 && r.routed && len(x.selectors) == 0 && x.options.RoutesAllAlike() {
-		x.audience = slices.Clone(r.targets)
 	}
 	return r.targets, r.routed
 }

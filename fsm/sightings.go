@@ -44,9 +44,9 @@ type sightingTable struct {
 // A slot has the low bits of a sighting's number, and a part of its id's hash that is never 0.
 type slot struct{ tag, number uint32 }
 
-// sightingSeed keeps a publisher from choosing ids that crowd one part of a
-// table. It decides only where slots lie, which no result depends on.
-var sightingSeed = maphash.MakeSeed()
+// tableSeed keeps a publisher from choosing ids or keys that crowd one part of
+// a hash table. It decides only where slots lie, which no result depends on.
+var tableSeed = maphash.MakeSeed()
 
 func newSightings() *sightings { return &sightings{tables: make([]sightingTable, 1)} }
 
@@ -79,7 +79,7 @@ func (s *sightings) number(of slot) (uint64, bool) {
 }
 
 func (s *sightings) place(id fingerprint) (t *sightingTable, tag uint32) {
-	hash := maphash.Comparable(sightingSeed, binary.LittleEndian.Uint64(id[:]))
+	hash := maphash.Comparable(tableSeed, binary.LittleEndian.Uint64(id[:]))
 	return &s.tables[hash&uint64(len(s.tables)-1)], uint32(hash>>32) | 1
 }
 

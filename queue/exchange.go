@@ -27,10 +27,8 @@ type ExchangeOptions struct {
 	hashProperty Property
 }
 
-// RoutesAllAlike reports whether the bindings that match are the same for every message.
-func (o *ExchangeOptions) RoutesAllAlike() bool {
-	return o.Routing == Fanout && o.Distributor == broadcast{}
-}
+// Broadcasts reports whether the exchange sends each message to the bindings that match, and nowhere else.
+func (o *ExchangeOptions) Broadcasts() bool { return o.Distributor == broadcast{} }
 
 // ParseExchangeOptions reads an exchange's type and arguments.
 func ParseExchangeOptions(kind string, table field.Table, owner string) (ExchangeOptions, *Error) {
