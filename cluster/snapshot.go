@@ -2,43 +2,27 @@ package cluster
 
 import (
 	"errors"
-	"math"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluicemq/sluice/cluster/beat"
 	"github.com/sluicemq/sluice/cluster/peer"
 	"github.com/sluicemq/sluice/cluster/store"
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
 )
 
-// These are counted in log segments.
 const (
-	// snapshotSegments is how much is logged between snapshots.
+	// snapshotSegments is how many log segments are filled between snapshots.
 	snapshotSegments = 4
-	// trailingSegments is how much log is kept for a follower that is a little behind.
-	trailingSegments = 2
-	// absentSegments and catchUpSegments bound the log kept for a follower that
-	// is down, and for one that answers. Past them it needs a snapshot.
-	absentSegments  = 8
-	catchUpSegments = 256
-)
-
-const (
 	// snapshotRows bounds the index rows that wait in memory for a snapshot to store them.
 	snapshotRows = 250_000
 	// snapshotBacklog bounds them further while the backlog grows, when few go by themselves.
 	snapshotBacklog = 64_000
-	// idleAfter is how long the log must be all but still before disk and memory are given back.
-	idleAfter = 3 * time.Second
 )
 
-// The snapshotter decides when to snapshot, and how hard to collect afterwards.
+// The snapshotter asks for a snapshot when enough has been applied since the last.
 type snapshotter struct {
 	wanted chan struct{}
 	// What the counters were at the last snapshot, and its size. They are
@@ -124,62 +108,6 @@ func (c *capture) Spans(reader queue.BlobReader, first, last uint64, visit func(
 	return c.image.Spans(reader, first, last, visit)
 }
 
-// runSnapshots snapshots as the log grows, and tidies up once it has stopped.
-// Looking for sparse files reads the whole index, so under load it is done only
-// when the churn since the last time outweighs what is stored.
-func (n *Node) runSnapshots() {
-	s, segment := &n.snapshots, int64(n.config.SegmentSize)
-	var quickAt, sparseAt, thoroughAt, freedAt, lastChurn int64
-	stillSince := time.Now()
-	for {
-		effort := store.Quick
-		select {
-		case <-s.wanted:
-			if s.churn.Load()-sparseAt > max(4*snapshotSegments*segment, n.store.Size()) {
-				effort = store.Sparse
-			}
-		case <-time.After(beat.Until(time.Second)):
-			churn := s.churn.Load()
-			if churn-lastChurn > segment/16 {
-				stillSince = time.Now()
-			}
-			lastChurn = churn
-			_, compactable := n.compactionPoint()
-			idle := time.Since(stillSince) > idleAfter
-			if idle && churn-freedAt > segment/4 {
-				freedAt = churn
-				debug.FreeOSMemory()
-			}
-			worthwhile := churn-thoroughAt > min(segment+n.store.Size()/64, snapshotSegments*segment) || compactable && churn > 0
-			if !worthwhile || !idle && !n.diskLow.Load() {
-				// A drain or a purge frees much and logs little.
-				if churn-quickAt > 3*snapshotSegments*segment {
-					peer.Signal(s.wanted)
-				}
-				continue
-			}
-			effort = store.Thorough
-		case <-n.lifetime.Done():
-			return
-		}
-		churn := s.churn.Load()
-		if err := n.snapshot(effort); err != nil {
-			if !errors.Is(err, store.ErrHeld) && n.lifetime.Err() == nil {
-				n.log.Warn("could not take a snapshot; it will be tried again", "error", err)
-			}
-			continue
-		}
-		if quickAt = churn; effort >= store.Sparse {
-			sparseAt = churn
-		}
-		if effort == store.Thorough {
-			thoroughAt = churn
-			n.store.TrimSpares()
-			debug.FreeOSMemory()
-		}
-	}
-}
-
 func (n *Node) snapshot(effort store.Effort) error {
 	n.snapshots.taking.Lock()
 	defer n.snapshots.taking.Unlock()
@@ -193,28 +121,4 @@ func (n *Node) snapshot(effort store.Effort) error {
 	n.listener.Pinned(func(span queue.Span) { c.pins = append(c.pins, span) })
 	compactTo, _ := n.compactionPoint()
 	return n.store.Collect(c.index, compactTo, c, effort)
-}
-
-// compactionPoint returns the entry from which Raft's log is still of use to a follower.
-func (n *Node) compactionPoint() (index uint64, moves bool) {
-	segment := int64(n.config.SegmentSize)
-	least := trailingSegments * segment
-	if n.diskLow.Load() {
-		return n.store.CompactionPoint(math.MaxUint64, segment, 0)
-	}
-	index, moves = n.store.CompactionPoint(math.MaxUint64, least, 0)
-	for _, p := range n.Peers() {
-		if p.ID == n.id || n.leader.Load().term == 0 {
-			continue
-		}
-		progress, most := n.transport.Progress(p.ID), catchUpSegments*segment
-		if time.Since(progress.Heard) > silenceLimit {
-			most = absentSegments * segment
-		}
-		// The entry before the one it needs is read too, to match the logs.
-		if held, heldMoves := n.store.CompactionPoint(max(progress.Needs, 2)-1, least, most); held < index {
-			index, moves = held, heldMoves
-		}
-	}
-	return index, moves
 }

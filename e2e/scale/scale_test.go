@@ -84,9 +84,11 @@ func BenchmarkIdleConnections(b *testing.B) {
 	reportIdle(b, c)
 }
 
-// BenchmarkSustainedLoad publishes and consumes at full speed, and compares the
-// peaks of the run's second fifth with those of its last.
+// BenchmarkSustainedLoad publishes on the leader as fast as a consumer on a
+// follower takes the messages, and compares the peaks of the run's second fifth
+// with those of its last. A pause of either shows as a wait for a confirm.
 func BenchmarkSustainedLoad(b *testing.B) {
+	const mostBacklog = 5 * window
 	c := rig.Start(b, 3)
 	n := c.Leader()
 	term := func() uint64 {
@@ -96,17 +98,21 @@ func BenchmarkSustainedLoad(b *testing.B) {
 	}
 	firstTerm := term()
 	n.Channel().Declare("q", nil)
-	consumer := dial(b, n)
+	consumer := dial(b, c.Others(n)[0])
 	var consumed atomic.Uint64
 	go func() { _ = consume(consumer, "q", &consumed, math.MaxUint64) }() // it ends with its client
 	var memory, disk []int64
 	stop := sample(func() { memory, disk = append(memory, c.Usage().Memory), append(disk, n.DiskUse()) })
 	var over atomic.Bool
 	time.AfterFunc(*sustain, func() { over.Store(true) })
-	sent, pause := publish(b, n, "q", func(uint64) bool { return !over.Load() })
+	_, pause := publish(b, n, "q", func(sent uint64) bool {
+		for sent-consumed.Load() > mostBacklog && !over.Load() {
+			time.Sleep(time.Millisecond)
+		}
+		return !over.Load()
+	})
 	stop()
 	b.ReportMetric(float64(consumed.Load())/sustain.Seconds(), "msg/s")
-	b.ReportMetric(float64(sent-consumed.Load()), "backlog")
 	b.ReportMetric(float64(pause.Milliseconds()), "longest-pause-ms")
 	b.ReportMetric(float64(term()-firstTerm), "elections")
 	for unit, samples := range map[string][]int64{"memory-MiB": memory, "disk-MiB": disk} {
