@@ -27,6 +27,7 @@ func TestLinks(t *testing.T) {
 		"undeliverable is not dropped": undeliverable,
 		"settle modes":                 settleModes,
 		"large messages":               largeMessages,
+		"too large is not lost":        tooLargeForASettledLink,
 		"credit is renewed":            creditRenewal,
 		"credit and drain":             creditAndDrain,
 		"dynamic nodes":                dynamicNodes,
@@ -183,6 +184,30 @@ func largeMessages(s *scene) {
 	_, err := c.receiver(s.name, &amqp.ReceiverOptions{MaxMessageSize: 1000}).Receive(s.ctx, nil)
 	s.refused(err, amqp.ErrCondMessageSizeExceeded)
 	s.holds(s.name, 1, 0)
+}
+
+func tooLargeForASettledLink(s *scene) {
+	c, large := s.dial(0, nil), string(make([]byte, 2000))
+	c.send(s.name, "a", "b", large, "c")
+	settled := func(maxSize uint64) *amqp.Receiver {
+		return s.dial(1, nil).receiver(s.name, &amqp.ReceiverOptions{
+			Credit: 100, MaxMessageSize: maxSize, RequestedSenderSettleMode: amqp.SenderSettleModeSettled.Ptr(),
+		})
+	}
+	receiver := settled(1000)
+	s.holds(s.name, 2, 0)
+	for _, body := range []string{"a", "b"} {
+		equal(s, "the body", string(s.receive(receiver).GetData()), body)
+	}
+	_, err := receiver.Receive(s.ctx, nil)
+	s.refused(err, amqp.ErrCondMessageSizeExceeded)
+
+	receiver = settled(3000)
+	c.send(s.name, "d", "e")
+	for _, body := range []string{large, "c", "d", "e"} {
+		equal(s, "the body", string(s.receive(receiver).GetData()), body)
+	}
+	s.holds(s.name, 0, 0)
 }
 
 // creditRenewal sends more than a link's credit, and receives more than go-amqp's session window.

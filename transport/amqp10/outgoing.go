@@ -32,6 +32,8 @@ type outgoing struct {
 
 	// These belong to the goroutine that writes.
 	deliveryCount uint64
+	// removed is the last tag whose message has left its queue for good.
+	removed uint64
 	// written is how much of a postponed message has been sent.
 	written  int
 	resuming bool
@@ -56,7 +58,14 @@ func (l *outgoing) consume(a *attach) *fault {
 	if l.defaultOutcome = a.source.defaultOutcome; !l.defaultOutcome.terminal() {
 		l.defaultOutcome = state{outcome: codec.Modified, failed: true}
 	}
-	wanted.NoAck, wanted.Tag = l.settled && !l.browses, a.name
+	// A message that is too large for the link must stay in its queue, so a
+	// link that a message could be too large for removes each one itself.
+	if l.maxSize == 0 || l.maxSize >= math.MaxInt32 {
+		l.maxSize, wanted.NoAck = math.MaxUint64, l.settled && !l.browses
+	}
+	if wanted.Tag = a.name; wanted.NoAck {
+		l.removed = math.MaxUint64
+	}
 	answer := l.answer(a, a.source.write)
 	_, err = l.await(func(done func(*fsm.Reply)) *queue.Error {
 		return l.inner.Consume(wanted, func(_ *broker.Consumer, reply *fsm.Reply) {
@@ -140,7 +149,7 @@ func (l *outgoing) letGo() {
 // Deliver implements broker.Handler. It sends as many frames as the session's
 // window allows, and is called again for the rest.
 func (l *outgoing) Deliver(_ *broker.Consumer, m *broker.Message) {
-	if l.detachSent || l.endSent || l.silent && !l.settled {
+	if l.detachSent || l.endSent || l.silent && m.Tag > l.removed {
 		return // closing the channel requeues it
 	}
 	frames := int(l.room())
@@ -150,8 +159,13 @@ func (l *outgoing) Deliver(_ *broker.Consumer, m *broker.Message) {
 	}
 	before, after := l.encoder.Around(m)
 	t := transmission{outgoing: l, tag: m.Tag, size: len(before) + int(m.BodySize) + len(after)}
-	if l.maxSize > 0 && uint64(t.size) > l.maxSize {
+	if uint64(t.size) > l.maxSize {
 		l.sendDetach(true, messageSizeExceeded.errorf("a message of %d bytes is larger than the link's max-message-size of %d", t.size, l.maxSize))
+		return
+	}
+	if l.settled && !l.browses && m.Tag > l.removed {
+		m.Postpone()
+		l.conn.Post(l.removeWhatFits)
 		return
 	}
 	from, to := l.written, min(t.size, l.written+frames*(l.out.frameSize-transferOverhead))
@@ -170,6 +184,19 @@ func (l *outgoing) Deliver(_ *broker.Consumer, m *broker.Message) {
 	} else {
 		l.written = 0
 	}
+}
+
+// removeWhatFits takes a pre-settled link's postponed messages out of their
+// queue, up to the first that is too large for it, and then sends them.
+func (l *outgoing) removeWhatFits() {
+	fits := func(m *broker.Message) bool {
+		before, after := l.encoder.Around(m)
+		return !l.silent && uint64(len(before)+int(m.BodySize)+len(after)) <= l.maxSize
+	}
+	l.inner.RemovePostponed(fits, func(last uint64) {
+		l.removed = last
+		l.inner.Resume()
+	})
 }
 
 func (l *outgoing) postpone(m *broker.Message) {

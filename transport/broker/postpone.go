@@ -39,3 +39,31 @@ func (ch *Channel) Resume() {
 		ch.postponed = nil
 	}
 }
+
+// RemovePostponed acknowledges the postponed deliveries, up to the first that is
+// not wanted. Once that is committed, done gets the last one's tag, so that a
+// protocol can look at messages and still send each at most once. The channel
+// must hold no earlier delivery. Call it from a callback.
+func (ch *Channel) RemovePostponed(wanted func(*Message) bool, done func(last uint64)) {
+	c, removal := ch.conn, fsm.Settlement{Outcome: fsm.Ack}
+	for i := range ch.postponed {
+		if e := &ch.postponed[i]; e.Kind == fsm.Delivered {
+			if m := c.Open(&e.Delivery); m == nil || !wanted(m) {
+				break
+			}
+			removal.Last = e.Delivery.Tag
+		}
+	}
+	// Under one lock, or a Close could come between the removal and its answer.
+	c.sendMu.Lock()
+	if removal.Last != 0 && !ch.closed {
+		ch.append(fsm.MaxFraming, func(batch []byte) []byte { return removal.Append(batch, ch.ID) })
+		ch.after(func(reply *fsm.Reply) {
+			if reply.Err == nil {
+				done(removal.Last)
+			}
+		})
+	}
+	c.sendMu.Unlock()
+	c.flush()
+}
