@@ -78,6 +78,12 @@ func testPrivateQueues(t *testing.T, root caller, _ []*rig.Node) {
 	const divert = `{"pattern":"","definition":{"dead-letter-exchange":"amq.fanout"}}`
 	ann.want(201, "PUT policies/private/all", divert)
 	equal(t, get[httpapi.QueueJSON](joe, q).Policy, "")
+	exported := root.want(200, "GET definitions/private", "", `"pattern":"",`, `"public_only":true`)
+	root.want(204, "POST definitions/private", exported)
+	equal(t, get[httpapi.QueueJSON](joe, q).Policy, "")
+	equal(t, get[httpapi.QueueJSON](joe, "queues/private/open").Policy, "all")
+	equal(t, root.want(200, "GET definitions/private", ""), exported)
+	root.want(400, "PUT policies/private/all", `{"pattern":"a)|(","public_only":true,"definition":{"max-length":1}}`, "pattern")
 	root.want(204, "PUT policies/private/all", divert)
 	equal(t, get[httpapi.QueueJSON](root, q).Policy, "all")
 }

@@ -118,7 +118,7 @@ func exportDefinitions(c *call) *queue.Error {
 func (d *definitionsJSON) addSettings(c *call, m *fsm.Machine) {
 	d.Policies = append([]PolicyJSON{}, policyKind(false).find(c, m)...)
 	for _, p := range policyKind(true).find(c, m) {
-		value, _ := json.Marshal(PolicyJSON{Pattern: p.Pattern, ApplyTo: p.ApplyTo, Definition: p.Definition, Priority: p.Priority})
+		value, _ := json.Marshal(PolicyJSON{Pattern: p.Pattern, ApplyTo: p.ApplyTo, Definition: p.Definition, Priority: p.Priority, PublicOnly: p.PublicOnly})
 		d.Parameters = append(d.Parameters, definedParameter{p.Vhost, operatorPolicyComponent, p.Name, value})
 	}
 	if d.OriginalVhost != "" {

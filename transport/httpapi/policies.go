@@ -35,6 +35,8 @@ type PolicyJSON struct {
 	ApplyTo    string      `json:"apply-to"`
 	Definition field.Table `json:"definition"`
 	Priority   Number      `json:"priority"`
+	// PublicOnly keeps it from users' private queues, as a policymaker's is kept.
+	PublicOnly bool `json:"public_only,omitempty"`
 	// WithoutEffect names the keys of the definition that change nothing here.
 	WithoutEffect []string `json:"without_effect,omitempty"`
 }
@@ -43,16 +45,40 @@ func (p *PolicyJSON) command(kind policyKind) (*fsm.PutPolicy, *queue.Error) {
 	if p.Pattern == nil { // an empty one matches everything, so it must be meant
 		return nil, queue.PreconditionFailed.Errorf("policy '%s' in vhost '%s' has no pattern", p.Name, p.Vhost)
 	}
-	return &fsm.PutPolicy{Policy: fsm.Policy{
+	policy := fsm.Policy{
 		Name: p.Name, Pattern: *p.Pattern, ApplyTo: cmp.Or(p.ApplyTo, fsm.ToAll), Priority: int64(p.Priority), Definition: p.Definition, Operator: bool(kind),
-	}}, nil
+	}
+	if p.PublicOnly && policy.ApplyTo != "exchanges" {
+		// By itself first, or a stray parenthesis could take it outside the guard.
+		if err := policy.Check(p.Vhost); err != nil {
+			return nil, err
+		}
+		policy.Pattern = publicGuard + policy.Pattern + ")"
+	}
+	return &fsm.PutPolicy{Policy: policy}, nil
+}
+
+// publicGuard opens a group around a pattern, which then matches no private
+// name. The state machine makes privileged whatever an administrator puts or
+// imports, so only its pattern can keep such a policy from private queues.
+const publicGuard = `^(?!` + fsm.SubjectPrefix + `)(?s:.*?)(?:`
+
+func describePolicy(vhost string, p fsm.Policy) PolicyJSON {
+	pattern, guarded := p.Pattern, p.Privileged && strings.HasPrefix(p.Pattern, publicGuard)
+	if guarded {
+		pattern = strings.TrimSuffix(pattern[len(publicGuard):], ")")
+	}
+	return PolicyJSON{
+		Vhost: vhost, Name: p.Name, Pattern: &pattern, ApplyTo: p.ApplyTo, Definition: p.Definition, Priority: Number(p.Priority),
+		PublicOnly: guarded || !p.Privileged && p.ApplyTo != "exchanges", WithoutEffect: queue.NeedlessKeys(p.Definition),
+	}
 }
 
 func (kind policyKind) find(c *call, m *fsm.Machine) (items []PolicyJSON) {
 	for v := range c.vhosts(m) {
 		for p := range v.Policies() {
 			if p.Operator == bool(kind) && p.Name == cmp.Or(c.name("name"), p.Name) {
-				items = append(items, PolicyJSON{v.Name, p.Name, &p.Pattern, p.ApplyTo, p.Definition, Number(p.Priority), queue.NeedlessKeys(p.Definition)})
+				items = append(items, describePolicy(v.Name, p))
 			}
 		}
 	}
@@ -79,6 +105,7 @@ func (kind policyKind) put(c *call) *queue.Error {
 		return err
 	}
 	body.Vhost, body.Name = c.name("vhost"), c.name("name")
+	body.PublicOnly = body.PublicOnly && c.user.Administrator() // anyone else's needs no guard
 	command, err := body.command(kind)
 	if err != nil {
 		return err
