@@ -88,6 +88,35 @@ func testPrivateQueues(t *testing.T, root caller, _ []*rig.Node) {
 	equal(t, get[httpapi.QueueJSON](root, q).Policy, "all")
 }
 
+func testNoInheritance(t *testing.T, root caller, nodes []*rig.Node) {
+	const subject, session = "queues/heirs/client%2Fkim", "queues/heirs/client%2Fkim%2Fsession%2F1"
+	kim, other := root.newUser("kim", "management", "heirs"), root.on(nodes[1])
+	refused := func(left string) {
+		t.Helper()
+		other.want(400, "PUT users/kim", `{"tags":""}`, left)
+		other.want(400, "POST definitions", `{"users":[{"name":"kim","tags":""}]}`, left)
+		other.want(404, "GET users/kim", "")
+	}
+	ch, _ := kim.channel("heirs")
+	must(ch.QueueDeclare("kept", false, false, true, false, amqp.Table{"qpid.auto_delete_timeout": 600}))
+	root.publish(200, "heirs", "amq.default", "client/kim", `"routed":true`)
+	root.want(204, "PUT users/kim", `{"tags":"management"}`)
+	root.want(204, "DELETE users/kim", "")
+	refused("'client/kim'")
+	root.newUser("ki", "")
+	root.want(200, "GET "+subject, "", `"messages":1`)
+	root.want(204, "DELETE "+subject+"/contents", "")
+
+	root.want(201, "PUT "+session, `{"arguments":{"x-dead-letter-exchange":"amq.fanout"}}`)
+	refused("'client/kim/session/1'")
+	root.want(204, "DELETE "+session, "")
+
+	root.want(201, "POST bindings/heirs/e/amq.topic/q/kept", "")
+	refused("'kept'")
+	root.want(204, "DELETE queues/heirs/kept", "")
+	root.newUser("kim", "management", "heirs").want(200, "GET "+subject, "", `"messages":0`)
+}
+
 func testRevocation(t *testing.T, root caller, nodes []*rig.Node) {
 	const permission = "permissions/revoke/worker"
 	root.want(201, "PUT queues/revoke/q", "")

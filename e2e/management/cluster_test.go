@@ -18,6 +18,7 @@ func TestOnThreeNodes(t *testing.T) {
 	}{
 		{"hole", testRabbitHole}, {"lists", testLists}, {"messages", testMessages}, {"rates", testRates}, {"tags", testTags},
 		{"private", testPrivateQueues}, {"revoke", testRevocation}, {"users", testUsers}, {"policies", testPolicies}, {"atomic", testAtomicImport},
+		{"heirs", testNoInheritance},
 	} {
 		run(t, part.name, func(t *testing.T) {
 			root := admin(t, cluster.Nodes[0])

@@ -65,7 +65,7 @@ func checkUser(u *fsm.PutUser) *queue.Error {
 // Import makes all of the definitions, or none. Each must have been checked.
 // It reports false if the digest is not empty, and is that of the last such import.
 func (r *Request) Import(d *fsm.Definitions, digest string) (made bool, err *queue.Error) {
-	if err := r.Identity.Administer(); err != nil {
+	if err := r.refuseHeirs(d.Users...); err != nil {
 		return false, err
 	}
 	d.Distributor = r.broker.DefaultDistributor

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
@@ -86,12 +85,6 @@ func (id Identity) May(vhost string, right Right, kind Resource, name string) *q
 		return nil
 	}
 	return queue.AccessRefused.Errorf("%s access to %s '%s' in vhost '%s' refused for user '%s'", right, kind, name, vhost, id.Name)
-}
-
-// owns keeps a user's subject and session queues from other users.
-func (id Identity) owns(name string) bool {
-	rest, personal := strings.CutPrefix(name, fsm.SubjectPrefix)
-	return !personal || rest == id.Name || strings.HasPrefix(rest, id.Name+"/") || id.Administrator()
 }
 
 // Administer checks that the user is an administrator.
@@ -182,12 +175,4 @@ func (id Identity) mayBind(vhost string, b *queue.Binding) *queue.Error {
 		kind = Exchange
 	}
 	return cmp.Or(id.May(vhost, Write, kind, b.Destination), id.May(vhost, Read, Exchange, b.Source))
-}
-
-// SeesQueue reports whether the user may know of a queue, in a vhost that it may look at.
-func (id Identity) SeesQueue(name string) bool { return id.owns(name) && !IsReplyQueue(name) }
-
-// IsPublicQueue reports whether every user who may look at its vhost sees the queue.
-func IsPublicQueue(name string) bool {
-	return !strings.HasPrefix(name, fsm.SubjectPrefix) && !IsReplyQueue(name)
 }

@@ -71,6 +71,11 @@ func (r *Request) await(answered *bool) *queue.Error {
 
 // Do checks a command, sends it and returns its reply.
 func (r *Request) Do(command fsm.Command) (*fsm.Reply, *queue.Error) {
+	if put, ok := command.(*fsm.PutUser); ok {
+		if err := r.refuseHeirs(*put); err != nil {
+			return nil, err
+		}
+	}
 	var reply *fsm.Reply
 	answered := false
 	err := r.channel.Do(command, func(got *fsm.Reply) {
