@@ -140,7 +140,7 @@ func (c *console) handle(ctx context.Context, line string) error {
 
 func (c *console) connect(ctx context.Context, credentials string) error {
 	name, password := firstWord(credentials)
-	user, err := c.broker.Login(ctx, name, password)
+	user, err := c.broker.Login(ctx, c.socket.RemoteAddr().String(), name, password)
 	if err == nil {
 		c.user = user
 		_ = c.socket.SetReadDeadline(time.Time{})

@@ -105,10 +105,10 @@ func (c *connection) authenticate(ctx context.Context, client *broker.Client) (b
 	var refusal *queue.Error
 	switch {
 	case client.Mechanism == "PLAIN":
-		id, refusal = c.broker.LoginPlain(ctx, response)
+		id, refusal = c.broker.LoginPlain(ctx, client.Remote, response)
 	case client.Mechanism == "AMQPLAIN":
 		table := field.Table(response)
-		id, refusal = c.broker.Login(ctx, string(table.Get("LOGIN").Data), string(table.Get("PASSWORD").Data))
+		id, refusal = c.broker.Login(ctx, client.Remote, string(table.Get("LOGIN").Data), string(table.Get("PASSWORD").Data))
 	case client.Mechanism == "EXTERNAL" && certified != "":
 		id, refusal = c.broker.LoginVerified(ctx, certified)
 	default:

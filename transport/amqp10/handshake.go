@@ -110,7 +110,7 @@ func (c *connection) authenticate(ctx context.Context, client *broker.Client) (i
 	case fields.Err() != nil:
 		return id, malformed("SASL frame", fields)
 	case client.Mechanism == "PLAIN":
-		id, refused = c.broker.LoginPlain(ctx, response.Data)
+		id, refused = c.broker.LoginPlain(ctx, client.Remote, response.Data)
 	case client.Mechanism == "EXTERNAL" && certified != "":
 		id, refused = c.broker.LoginVerified(ctx, certified)
 	default:

@@ -11,11 +11,13 @@ import (
 	"encoding/base64"
 	"hash"
 	"maps"
+	"net"
 	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/sluicemq/sluice/fsm"
+	"github.com/sluicemq/sluice/queue/wire"
 )
 
 // HashingAlgorithm names the hash that passwords are stored with: 16 bytes of
@@ -68,26 +70,38 @@ func HashPassword(password string) string {
 	return base64.StdEncoding.EncodeToString(append(salt, slowHash(salt, password)...))
 }
 
-// rememberedLogins bounds the right passwords that need no slow hash again.
+// rememberedLogins bounds the right passwords that need no slow hash again, and the wrong ones.
 const rememberedLogins = 4096
 
 type passwords struct {
-	secret   []byte
-	verified *lru.Cache[string, struct{}]
-	// hashing lets one slow hash run at a time, so that wrong passwords cannot
-	// take the processors from the log.
-	hashing chan struct{}
+	secret []byte
+	// These are apart, so that guesses cannot displace the right passwords.
+	right, wrong *lru.Cache[string, struct{}]
+	hashing      turns
 }
 
 func (p *passwords) init() {
-	p.secret, p.hashing = []byte(rand.Text()), make(chan struct{}, 1)
-	p.verified, _ = lru.New[string, struct{}](rememberedLogins)
+	p.secret, p.hashing.byKey = []byte(rand.Text()), map[string]*turn{}
+	p.right, _ = lru.New[string, struct{}](rememberedLogins)
+	p.wrong, _ = lru.New[string, struct{}](rememberedLogins)
+}
+
+// credentials are what a client at a remote address logs in with.
+type credentials struct{ remote, name, password string }
+
+// turns returns the keys that a slow hash waits for. The last lets only one run
+// at a time, so that wrong passwords cannot take the processors from the log.
+// Those before it give a host one place in that line however many logins it
+// tries, and a name one place among its host's.
+func (c credentials) turns() []string {
+	host, _, _ := net.SplitHostPort(c.remote)
+	return []string{"host " + host + " user " + c.name, "host " + host, "node"}
 }
 
 // verify takes as long over an unknown user as over a wrong password.
-func (p *passwords) verify(ctx context.Context, user *fsm.User, password string) bool {
+func (p *passwords) verify(ctx context.Context, user *fsm.User, given credentials) bool {
 	if user == guestUser {
-		return password == Guest
+		return given.password == Guest
 	}
 	if user == nil {
 		user = &fsm.User{}
@@ -96,28 +110,33 @@ func (p *passwords) verify(ctx context.Context, user *fsm.User, password string)
 	if newHash := rabbitHashes[user.HashingAlgorithm]; newHash != nil && len(stored) > rabbitSaltSize {
 		h := newHash()
 		h.Write(stored[:rabbitSaltSize])
-		h.Write([]byte(password))
+		h.Write([]byte(given.password))
 		return hmac.Equal(h.Sum(nil), stored[rabbitSaltSize:])
 	}
 	mac := hmac.New(sha256.New, p.secret)
-	mac.Write([]byte(password))
+	mac.Write(append(wire.AppendCounted(nil, []byte(given.name)), given.password...))
 	login := user.PasswordHash + string(mac.Sum(nil))
-	if _, known := p.verified.Get(login); known {
-		return true
+	right, known := p.recall(login)
+	if known {
+		return right
 	}
-	select {
-	case p.hashing <- struct{}{}:
-		defer func() { <-p.hashing }()
-	case <-ctx.Done():
-		return false
-	}
-	if p.verified.Contains(login) { // clients often come in a crowd
-		return true
-	}
-	salt := stored[:min(len(stored), slowSaltSize)]
-	right := hmac.Equal(slowHash(salt, password), stored[len(salt):])
-	if right {
-		p.verified.Add(login, struct{}{})
-	}
+	p.hashing.do(ctx, given.turns(), func() {
+		if right, known = p.recall(login); known { // clients often come in a crowd
+			return
+		}
+		salt := stored[:min(len(stored), slowSaltSize)]
+		if right = hmac.Equal(slowHash(salt, given.password), stored[len(salt):]); right {
+			p.right.Add(login, struct{}{})
+		} else {
+			p.wrong.Add(login, struct{}{})
+		}
+	})
 	return right
+}
+
+func (p *passwords) recall(login string) (right, known bool) {
+	if _, right = p.right.Get(login); !right {
+		_, known = p.wrong.Get(login)
+	}
+	return right, right || known
 }

@@ -16,8 +16,8 @@ func waitersOn(w *watch, count int, q Query) (all []*waiter) {
 	return all
 }
 
-// turns returns which of the waiters have been woken since it was last called.
-func turns(waiters []*waiter) (woken []int) {
+// awakened returns which of the waiters have been woken since it was last called.
+func awakened(waiters []*waiter) (woken []int) {
 	for i, w := range waiters {
 		select {
 		case <-w.turn:
@@ -36,7 +36,7 @@ func TestOnlyWaitersWithSomethingToGetAreWoken(t *testing.T) {
 	expect := func(available supply, want string) {
 		t.Helper()
 		w.offer(w.lines[""], available)
-		if got := fmt.Sprint(turns(greedy), turns(takers), turns(lookers)); got != want {
+		if got := fmt.Sprint(awakened(greedy), awakened(takers), awakened(lookers)); got != want {
 			t.Fatalf("with %v ready: woke %.100s, want %s", available, got, want)
 		}
 	}
@@ -55,7 +55,7 @@ func TestWaitersWithOverlappingSelectorsAreWokenAFewAtATime(t *testing.T) {
 		q := Query{Consumable: true, Bounds: fsm.Bounds{Entries: 1, Bytes: -1}, SelectorText: fmt.Sprint(i)}
 		one := waitersOn(w, 1, q)
 		w.offer(w.lines[q.SelectorText], supply{1, 1})
-		woken += len(turns(one))
+		woken += len(awakened(one))
 	}
 	if woken != maxTaking {
 		t.Fatalf("woke %d for one message, want %d", woken, maxTaking)

@@ -44,7 +44,7 @@ func (c *call) login(least role) (err *queue.Error) {
 		// A browser sends no Origin for an image or a link, whose URL can hold a login.
 		err = queue.AccessRefused.Errorf("guest may not log in from a page of another origin")
 	default:
-		c.user, err = c.broker.Login(c.r.Context(), name, password)
+		c.user, err = c.broker.Login(c.r.Context(), c.r.RemoteAddr, name, password)
 	}
 	if err != nil && err.Code == queue.AccessRefused {
 		c.w.Header().Set("WWW-Authenticate", `Basic realm="Sluice"`)
