@@ -23,6 +23,9 @@ const (
 	clientChannel = 1
 	// A broker that sends nothing for two heartbeats is given up.
 	clientHeartbeat = 5 * time.Second
+	// clientFrameMax is far above what is negotiated: a content header cannot be
+	// split, so brokers send it whole, with whatever they have added to it.
+	clientFrameMax = 16 << 20
 )
 
 // ErrInterrupted is what a Client's reads return after Interrupt.
@@ -157,7 +160,7 @@ func (c *Client) beforeRead() error {
 
 func (c *Client) read() (frame, error) {
 	for {
-		f, err := readFrame(&c.in, mostFrameMax)
+		f, err := readFrame(&c.in, clientFrameMax)
 		if err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
 			if c.interrupted.Load() {
 				return f, ErrInterrupted
