@@ -43,7 +43,8 @@ type connection struct {
 	channelCount    int
 	transactions    map[string]*transaction
 	lastTransaction uint64
-	// gathered is the size of all the messages whose frames are still arriving.
+	// gathering counts the messages whose frames are still arriving, and gathered is their size.
+	gathering int
 	gathered  int64
 	sections  message.Sections
 	converter message.Converter

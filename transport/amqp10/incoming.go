@@ -8,16 +8,12 @@ import (
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/transport/amqp10/codec"
-	"github.com/sluicemq/sluice/transport/amqp10/message"
 	"github.com/sluicemq/sluice/transport/broker"
 )
 
 const (
 	// linkCredit is what a sender is given, again each time that it has used half.
 	linkCredit = 8192
-	// maxGathered is how many of the largest messages a connection may have
-	// under way at once. The link that passes it is closed.
-	maxGathered = 4
 	// maxRelayRoutes is how many addresses an anonymous link remembers.
 	maxRelayRoutes = 256
 )
@@ -38,9 +34,8 @@ type incoming struct {
 
 	// These belong to the goroutine that reads.
 	current delivery
-	// partial holds the frames so far of current, if more is set.
-	partial                  []byte
-	more                     bool
+	// partial is nil unless more frames of current are to come.
+	partial                  *partial
 	deliveryCount, grantedAt uint32
 	routes                   map[string]*route
 
@@ -118,12 +113,6 @@ func (l *incoming) letGo() {
 	l.inner.Close(nil)
 }
 
-func (l *incoming) dropPartial() {
-	l.gathered -= int64(len(l.partial))
-	l.partial, l.more = nil, false
-	l.sections = message.Sections{} // or an idle connection would keep its last large message
-}
-
 // transfer is one frame of a delivery.
 type transfer struct {
 	// id and format may be null after the first frame.
@@ -166,13 +155,13 @@ func (s *session) transfer(f *frame) *fault {
 
 // transfer returns the faults that close the link.
 func (l *incoming) transfer(t *transfer, payload []byte) *fault {
-	id := uint32(t.id.Uint())
+	id, first := uint32(t.id.Uint()), l.partial == nil
 	switch {
-	case !l.more && t.id.IsNull():
+	case first && t.id.IsNull():
 		return invalidField.errorf("the first transfer of a delivery needs a delivery-id")
 	case t.format.Uint() != 0:
 		return notImplemented.errorf("unknown message-format %#x", t.format.Uint())
-	case !l.more:
+	case first:
 		l.current = delivery{id: id}
 		if l.deliveryCount++; l.deliveryCount-l.grantedAt >= linkCredit/2 {
 			l.grant()
@@ -183,26 +172,20 @@ func (l *incoming) transfer(t *transfer, payload []byte) *fault {
 	if l.current.settled = l.current.settled || t.settled; t.state.transaction != nil {
 		l.current.transaction = append([]byte{}, t.state.transaction...)
 	}
-	switch size := int64(len(payload)); {
+	switch {
 	case t.aborted:
 		l.dropPartial()
 		return nil
-	case int64(len(l.partial))+size > l.maxMessageSize():
-		return messageSizeExceeded.errorf("the message is larger than %d bytes (max-message-size)", l.broker.Limits.MaxMessageSize)
-	case !t.more && !l.more:
+	case int64(len(payload)) > l.maxMessageSize():
+		return l.tooLarge()
+	case first && !t.more:
 		return l.receive(l.current, payload)
-	case l.gathered+size > maxGathered*l.maxMessageSize():
-		return resourceLimitExceeded.errorf("the connection's unfinished messages take more than %d times max-message-size", maxGathered)
 	}
-	if len(l.partial)+len(payload) > cap(l.partial) { // doubling, where append would copy a large message five times over
-		l.partial = append(make([]byte, 0, min(2*int64(len(l.partial)+len(payload)), l.maxMessageSize())), l.partial...)
-	}
-	l.partial, l.more, l.gathered = append(l.partial, payload...), true, l.gathered+int64(len(payload))
-	if t.more {
-		return nil
+	if err := l.gather(payload); err != nil || t.more {
+		return err
 	}
 	defer l.dropPartial()
-	return l.receive(l.current, l.partial)
+	return l.receive(l.current, l.partial.payload)
 }
 
 // receive deals with a whole message.
