@@ -18,8 +18,7 @@ function edit(user, taken, changed) {
     ],
     async submit({ name: typed, password, tags }) {
       if (taken.has(typed)) throw new Error(`There is already a user “${typed}”.`);
-      const secret = password ? { password } : { password_hash: user.password_hash, hashing_algorithm: user.hashing_algorithm };
-      await send('PUT', path`users/${user?.name ?? typed}`, { ...secret, tags: tags.split(/[\s,]+/).filter(Boolean) });
+      await send('PUT', path`users/${user?.name ?? typed}`, { password: password || undefined, tags: tags.split(/[\s,]+/).filter(Boolean) });
       changed();
     },
   });
