@@ -2,9 +2,12 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"slices"
+	"time"
 
+	"github.com/sluicemq/sluice/cluster"
+	"github.com/sluicemq/sluice/cluster/peer"
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
 )
@@ -68,61 +71,37 @@ func (b *Broker) reviewAll() {
 // Blocked says why publishers are blocked, or is empty.
 func (b *Broker) Blocked() string { return b.access.Load().blocked }
 
+// refuseIfBlocked is for the publishes that cannot wait.
+func (b *Broker) refuseIfBlocked() *queue.Error {
+	if reason := b.Blocked(); reason != "" {
+		return queue.ResourceError.Errorf("publishers are blocked: the cluster is %s", reason)
+	}
+	return nil
+}
+
 // ClusterName returns the name that people know the cluster by.
 func (b *Broker) ClusterName() string {
 	return cmp.Or(b.access.Load().clusterName, "sluice@"+b.node.ClusterID())
 }
 
-// An Identity is a user who has logged in. What it may do follows the user's
-// permissions as they change.
-type Identity struct {
-	Name   string
-	broker *Broker
-	since  uint64
-	// internal is set for the node itself, which may do what guest may.
-	internal bool
+var accessService = peer.Service[uint64, struct{}]("broker.access")
+
+// SpreadAccess returns once every node that answers knows all that this one does
+// of users and permissions, so that what was revoked works on none of them.
+func (b *Broker) SpreadAccess(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	cluster.AskAll(ctx, b.node, accessService, b.access.Load().version)
 }
 
-func (id Identity) user() *fsm.User {
-	if id.internal {
-		return guestUser
+func (b *Broker) awaitAccess(version uint64) (struct{}, error) {
+	timeout := time.After(reportTimeout)
+	for a := b.access.Load(); a.version < version; a = b.access.Load() {
+		select {
+		case <-a.superseded:
+		case <-timeout:
+			return struct{}{}, context.DeadlineExceeded
+		}
 	}
-	if user := id.broker.access.Load().users[id.Name]; user != nil && user.Since == id.since {
-		return user
-	}
-	return nil
-}
-
-// Tags returns the user's tags.
-func (id Identity) Tags() []string {
-	if user := id.user(); user != nil {
-		return user.Tags
-	}
-	return nil
-}
-
-// Administrator reports whether the user is one.
-func (id Identity) Administrator() bool { return slices.Contains(id.Tags(), AdministratorTag) }
-
-// Permission returns the user's permission in a vhost that exists.
-func (id Identity) Permission(vhost string) (fsm.Permission, bool) {
-	switch user := id.user(); {
-	case user == nil || !id.broker.access.Load().vhosts[vhost]:
-		return fsm.Permission{}, false
-	case user == guestUser:
-		return fsm.FullPermission(vhost), true
-	default:
-		return user.Permission(vhost)
-	}
-}
-
-// Enter checks that the user may use a vhost.
-func (id Identity) Enter(vhost string) *queue.Error {
-	if _, ok := id.Permission(vhost); ok {
-		return nil
-	}
-	if !id.broker.access.Load().vhosts[vhost] {
-		return queue.NotAllowed.Errorf("vhost %s not found", vhost)
-	}
-	return queue.NotAllowed.Errorf("access to vhost '%s' refused for user '%s'", vhost, id.Name)
+	return struct{}{}, nil
 }

@@ -66,7 +66,7 @@ type Broker struct {
 func New(node *cluster.Node, options Options) *Broker {
 	b := &Broker{Options: options, node: node, connections: map[uint64]*Connection{}, channels: map[uint64]*Channel{}}
 	b.passwords.init()
-	b.serveReports()
+	b.servePeers()
 	b.access.Store(&access{superseded: make(chan struct{})})
 	return b
 }
@@ -158,20 +158,6 @@ func (b *Broker) Close(ctx context.Context) {
 	case <-closed:
 	case <-ctx.Done():
 		b.abort(errShuttingDown, func(*Connection) bool { return true })
-	}
-}
-
-// sessionWait is how long a new client waits for the node to be able to serve it.
-const sessionWait = 5 * time.Second
-
-func (b *Broker) awaitSession(ctx context.Context) (*cluster.Session, *queue.Error) {
-	for deadline := time.Now().Add(sessionWait); ; time.Sleep(5 * time.Millisecond) {
-		if s := b.node.Session(); s != nil {
-			return s, nil
-		}
-		if ctx.Err() != nil || time.Now().After(deadline) {
-			return nil, queue.ConnectionForced.Errorf("node %s is not ready: %s", b.node.Name(), b.node.WhyNotReady())
-		}
 	}
 }
 

@@ -142,8 +142,8 @@ func (ch *Channel) runCommand(ctx context.Context, m *CommandMessage, earlier ui
 func (m *CommandMessage) Reply(body []byte) *queue.Error {
 	r := m.Request
 	ch := r.channel
-	if reason := r.broker.Blocked(); reason != "" {
-		return queue.ResourceError.Errorf("publishers are blocked: the cluster is %s", reason)
+	if err := r.broker.refuseIfBlocked(); err != nil {
+		return err
 	}
 	if err := cmp.Or(r.aborted(), ch.Transact(true)); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"strings"
-	"time"
 
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
@@ -24,17 +23,10 @@ func (b *Broker) LoginVerified(ctx context.Context, name string) (Identity, *que
 
 func (b *Broker) login(ctx context.Context, name string, accepts func(*fsm.User) bool) (Identity, *queue.Error) {
 	id := Identity{Name: name, broker: b}
-	for deadline := time.Now().Add(sessionWait); !b.Prepared(); time.Sleep(5 * time.Millisecond) {
-		if ctx.Err() != nil || time.Now().After(deadline) {
-			return id, queue.ConnectionForced.Errorf("node %s is not ready: %s", b.node.Name(), b.WhyNotReady())
-		}
-	}
 	// A node that has served before can go by what it knew then, which lets an
 	// operator look at it while it has no majority.
-	if b.access.Load().users == nil {
-		if _, err := b.awaitSession(ctx); err != nil {
-			return id, err
-		}
+	if err := b.awaitReady(ctx, func() bool { return b.isPrepared() && (b.access.Load().users != nil || b.node.Session() != nil) }); err != nil {
+		return id, err
 	}
 	user := b.access.Load().users[name]
 	if tried := user; !accepts(tried) {

@@ -87,14 +87,6 @@ func (id Identity) May(vhost string, right Right, kind Resource, name string) *q
 	return queue.AccessRefused.Errorf("%s access to %s '%s' in vhost '%s' refused for user '%s'", right, kind, name, vhost, id.Name)
 }
 
-// Administer checks that the user is an administrator.
-func (id Identity) Administer() *queue.Error {
-	if id.Administrator() {
-		return nil
-	}
-	return queue.AccessRefused.Errorf("user '%s' is not an administrator", id.Name)
-}
-
 // authorize holds the permission that each command needs. One that it does not
 // list needs an administrator.
 func (id Identity) authorize(vhost string, command fsm.Command) *queue.Error {

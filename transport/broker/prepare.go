@@ -5,12 +5,9 @@ import (
 	"crypto/rand"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
-	"github.com/sluicemq/sluice/queue/field"
-	"github.com/sluicemq/sluice/queue/wire"
 )
 
 // prepare completes a command, and checks all that needs no replicated state.
@@ -42,22 +39,6 @@ func (c *Connection) prepare(command fsm.Command) *queue.Error {
 	}
 	if declare, ok := command.(*fsm.DeclareQueue); ok && declare.Exclusive {
 		c.awaitOwner(declare.Name)
-	}
-	return nil
-}
-
-// CheckDefinition checks the arguments and names of a queue, exchange or binding.
-func (o *Options) CheckDefinition(arguments field.Table, names ...string) *queue.Error {
-	for _, name := range names {
-		if len(name) > wire.MaxShort || !utf8.ValidString(name) {
-			return queue.PreconditionFailed.Errorf("the name %.40q must be UTF-8 of at most %d bytes", name, wire.MaxShort)
-		}
-	}
-	if int64(len(arguments)) > o.Limits.MaxHeaderSize {
-		return queue.PreconditionFailed.Errorf("the arguments take %d bytes, and max-header-size is %d", len(arguments), o.Limits.MaxHeaderSize)
-	}
-	if err := arguments.Validate(o.Limits.MaxTableNesting); err != nil {
-		return queue.SyntaxError.Errorf("invalid arguments: %v", err)
 	}
 	return nil
 }

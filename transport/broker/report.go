@@ -52,7 +52,7 @@ func (b *Broker) Reports(ctx context.Context) []cluster.Answer[NodeReport] {
 	return cluster.AskAll(ctx, b.node, reportService, struct{}{})
 }
 
-func (b *Broker) serveReports() {
+func (b *Broker) servePeers() {
 	reportService.Handle(b.node.Network(), b.report)
 	clientService.Handle(b.node.Network(), b.reportClients)
 	accessService.Handle(b.node.Network(), b.awaitAccess)

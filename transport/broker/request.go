@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 
+	"github.com/sluicemq/sluice/cluster"
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
 )
@@ -46,15 +47,35 @@ func (b *Broker) Begin(ctx context.Context, id Identity, vhost string) (*Request
 			return nil, queue.NotFound.Errorf("no vhost '%s'", vhost)
 		}
 	}
-	r := &Request{Connection: b.newConnection(ctx, s, id, vhost)}
-	r.caller.Administrator = id.Administrator()
-	if err := b.register(r.Connection); err != nil {
+	r, err := b.newRequest(ctx, s, id, vhost)
+	if err != nil {
 		return nil, err
 	}
 	r.channel = r.Channel(0, &r.outcome, false)
 	r.channel.confirming = true
 	return r, nil
 }
+
+// BeginLocal starts a request that reads this node's state as it is, and so
+// needs no majority. It is for Browse, and for a Query that neither consumes
+// nor waits. The caller must call End.
+func (b *Broker) BeginLocal(ctx context.Context, id Identity, vhost string) (*Request, *queue.Error) {
+	// It has no channel, so nothing is ever sent on this session.
+	return b.newRequest(ctx, new(cluster.Session), id, vhost)
+}
+
+func (b *Broker) newRequest(ctx context.Context, s *cluster.Session, id Identity, vhost string) (*Request, *queue.Error) {
+	r := &Request{Connection: b.newConnection(ctx, s, id, vhost)}
+	r.caller.Administrator = id.Administrator()
+	if err := b.register(r.Connection); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Request) local() bool { return r.channel == nil }
+
+func (r *Request) aborted() *queue.Error { return unknown(context.Cause(r.ctx)) }
 
 // End requeues what the request still holds, and unpins what it has read.
 func (r *Request) End() { r.release() }
@@ -94,15 +115,14 @@ func (r *Request) Do(command fsm.Command) (*fsm.Reply, *queue.Error) {
 // Settle settles all that the request holds.
 func (r *Request) Settle(how fsm.Outcome) *queue.Error {
 	r.channel.Settle(0, true, how)
-	_, err := r.Do(&fsm.Sync{})
-	return err
+	return r.sync()
 }
 
 // Publish publishes a message, and reports whether a queue took it. It does not
 // wait for a low disk, but refuses.
 func (r *Request) Publish(head queue.Head, body []byte) (routed bool, err *queue.Error) {
-	if reason := r.broker.Blocked(); reason != "" {
-		return false, queue.ResourceError.Errorf("publishers are blocked: the cluster is %s", reason)
+	if err := r.broker.refuseIfBlocked(); err != nil {
+		return false, err
 	}
 	r.outcome = outcome{}
 	if err = r.channel.Publish(head, true, body); err == nil {
@@ -112,28 +132,4 @@ func (r *Request) Publish(head queue.Head, body []byte) (routed bool, err *queue
 		err = r.outcome.err
 	}
 	return err == nil && !r.outcome.returned, err
-}
-
-// Read runs read on a state that includes all that was committed before the
-// call. The log waits meanwhile, so it must be brief. It checks no permission.
-func (r *Request) Read(read func(m *fsm.Machine, now int64)) *queue.Error {
-	if _, err := r.Do(&fsm.Sync{}); err != nil {
-		return err
-	}
-	r.broker.node.View(read)
-	return nil
-}
-
-// Accessible returns a queue from within a read, unless it is another user's exclusive one.
-func (r *Request) Accessible(m *fsm.Machine, name string) (*fsm.Queue, *queue.Error) {
-	return m.Accessible(r.session.Epoch, &r.caller, name)
-}
-
-// Pin keeps messages readable. Call it within the read that found them.
-func (c *Connection) Pin(deliveries ...fsm.Delivery) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for i := range deliveries {
-		deliveries[i].Spans(func(span queue.Span) { c.pins = append(c.pins, span) })
-	}
 }
