@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"regexp"
 	"strings"
 	"time"
@@ -89,12 +90,11 @@ func ServeConsole(ctx context.Context, b *broker.Broker, socket net.Conn) {
 			_ = socket.SetReadDeadline(time.Now())
 		}
 	}
-	var timeout net.Error
 	switch err := scanner.Err(); {
 	case !open || ctx.Err() != nil:
 	case errors.Is(err, bufio.ErrTooLong):
 		_ = c.refuse(broker.ErrCommandTooLarge)
-	case errors.As(err, &timeout) && timeout.Timeout() && c.user.Name == "":
+	case errors.Is(err, os.ErrDeadlineExceeded) && c.user.Name == "":
 		_ = c.refuse(queue.AccessRefused.Errorf("no login within %v (handshake-timeout)", b.Limits.HandshakeTimeout))
 	}
 	transport.Linger(socket)

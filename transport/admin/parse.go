@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -126,11 +127,7 @@ func (t *target) command(verb, name, property, tail, body string) (*Command, *qu
 	if strings.EqualFold(property, activeProperty) {
 		return activeCommand(name, setting, unquote(tail)+body)
 	}
-	known := false
-	for _, other := range t.properties {
-		known = known || strings.EqualFold(other, property)
-	}
-	if !known {
+	if !slices.ContainsFunc(t.properties, func(known string) bool { return strings.EqualFold(known, property) }) {
 		return nil, invalid("unknown property %.40q; this path has %s and %s", property, t.properties[0], activeProperty)
 	} else if setting {
 		return nil, invalid("%s cannot be set; only %s can", t.properties[0], activeProperty)

@@ -58,7 +58,7 @@ func (c *connection) handshake(ctx context.Context, header transport.Header) err
 	id, err := c.authenticate(ctx, &client)
 	if err != nil {
 		code := uint64(saslRefused)
-		if refused := new(fault); errors.As(err, &refused) && refused.condition == connectionForced {
+		if refused, ok := errors.AsType[*fault](err); ok && refused.condition == connectionForced {
 			code = saslTemporary
 		}
 		c.out.begin(0, codec.SASLOutcome).Number(codec.Ubyte, code)

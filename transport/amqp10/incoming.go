@@ -1,7 +1,6 @@
 package amqp10
 
 import (
-	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -11,12 +10,8 @@ import (
 	"github.com/sluicemq/sluice/transport/broker"
 )
 
-const (
-	// linkCredit is what a sender is given, again each time that it has used half.
-	linkCredit = 8192
-	// maxRelayRoutes is how many addresses an anonymous link remembers.
-	maxRelayRoutes = 256
-)
+// linkCredit is what a sender is given, again each time that it has used half.
+const linkCredit = 8192
 
 // An incoming link takes the client's messages, for a node, for the addresses
 // in them, or for the transaction coordinator.
@@ -50,22 +45,6 @@ type delivery struct {
 	// transaction is the ID of the one that it is part of, or nil.
 	transaction []byte
 	route       *route
-}
-
-// A route is how messages to a node are published.
-type route struct {
-	node
-	exchange, routingKey []byte
-	// mandatory is unset for a JMS topic, where having no subscriber is no failure.
-	mandatory bool
-}
-
-func newRoute(n node, topic bool) *route {
-	if n.isQueue {
-		n.keyIsSubject = false
-		return &route{node: n, routingKey: []byte(n.name), mandatory: true}
-	}
-	return &route{node: n, exchange: []byte(n.name), routingKey: []byte(n.key), mandatory: !topic}
 }
 
 func (l *incoming) attach(a *attach) *fault {
@@ -252,35 +231,6 @@ func (l *incoming) publish(ch *broker.Channel, d delivery) (err *fault) {
 		l.pendingMu.Unlock()
 	}
 	return err
-}
-
-// relay finds the route to the address in a message.
-func (l *incoming) relay() (*route, *fault) {
-	to := l.sections.To
-	if len(to) == 0 {
-		return nil, preconditionFailed.errorf("a message on a link without a target address needs the property 'to'")
-	}
-	if l.stale.Swap(false) || len(l.routes) >= maxRelayRoutes || l.routes == nil {
-		l.routes = map[string]*route{}
-	}
-	jmsQueue, jmsTopic := l.sections.JMSDestination()
-	// JMS may have a queue and a topic of one name.
-	if r := l.routes[string(to)]; r != nil && (!jmsQueue || r.isQueue) && jmsTopic != r.mandatory {
-		return r, nil
-	}
-	n, err := parseAddress(string(to))
-	if err == nil && !n.isQueue && !n.isExchange {
-		// A JMS producer makes its destination, whether it attaches to it or not.
-		if err = l.do(&fsm.Sync{}); err == nil && !l.find(&n, jmsTopic, true) && (jmsQueue || jmsTopic) {
-			err = l.create(&n)
-		}
-	}
-	if err = cmp.Or(err, refusal(l.broker.CheckDefinition(nil, n.name, n.key))); err != nil {
-		return nil, err
-	}
-	r := newRoute(n, jmsTopic)
-	l.routes[string(to)] = r
-	return r, nil
 }
 
 // answered takes the oldest pending deliveries.

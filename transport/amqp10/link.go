@@ -43,9 +43,8 @@ type link struct {
 	// stopped is set once the link has let go. Its frames are then discarded.
 	stopped bool
 
-	// silent belongs to the goroutine that writes. It is set once the link may send no more.
-	silent     bool
-	detachSent bool
+	// These belong to the goroutine that writes. silent is set once the link may send no more.
+	silent, detachSent bool
 }
 
 func (l *link) common() *link { return l }

@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/sluicemq/sluice/transport/amqp10/codec"
 )
@@ -98,12 +99,7 @@ func (t *terminus) filter(kind codec.Descriptor) (text string, found bool) {
 }
 
 func (t *terminus) has(capabilities ...string) bool {
-	for _, capability := range capabilities {
-		if t.capabilities.Has(capability) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(capabilities, t.capabilities.Has)
 }
 
 func (t *terminus) wantsTopic() bool { return t.has("topic", "temporary-topic") }

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"net/http"
 	"strconv"
 	"time"
 
@@ -29,18 +28,10 @@ func getBackup(c *call) *queue.Error {
 	c.w.Header().Set("Content-Length", strconv.FormatInt(header.FileSize(), 10))
 	c.w.Header().Set("Cache-Control", "no-store")
 	// The client sees a failure as a body that is shorter than its length.
-	if err := backup.Write(impatient{c.w}, header, snapshot); err != nil {
+	if err := backup.Write(c.stream(backupIdleTimeout), header, snapshot); err != nil {
 		c.broker.Logger.Warn("a backup was cut short", "user", c.user.Name, "error", err)
 	} else {
 		c.broker.Logger.Info("sent a backup", "user", c.user.Name, "index", header.Index, "bytes", header.FileSize())
 	}
 	return nil
-}
-
-// impatient is a response with a deadline for each write.
-type impatient struct{ http.ResponseWriter }
-
-func (w impatient) Write(data []byte) (int, error) {
-	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(backupIdleTimeout))
-	return w.ResponseWriter.Write(data)
 }

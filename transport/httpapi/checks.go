@@ -73,7 +73,7 @@ func checkLocalAlarms(c *call) (checkJSON, *queue.Error) { return c.alarms(c.bro
 
 // checkCommit sends an entry the way that every message goes: through a majority's disks, and back.
 func checkCommit(c *call) (checkJSON, *queue.Error) {
-	return checkJSON{}, c.read(func(*fsm.Machine, int64) *queue.Error { return nil })
+	return checkJSON{}, c.catchUp()
 }
 
 func checkReady(c *call) (checkJSON, *queue.Error) {

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/sluicemq/sluice/fsm"
@@ -60,17 +59,10 @@ func getCluster(c *call) *queue.Error {
 }
 
 func removeNode(c *call) *queue.Error {
-	return c.changed(c.broker.Node().Remove(c.r.Context(), c.name("id")))
+	return c.noContent(c.broker.Node().Remove(c.r.Context(), c.name("id")))
 }
 
-func stepDown(c *call) *queue.Error { return c.changed(c.broker.Node().StepDown(c.r.Context())) }
-
-func (c *call) changed(err *queue.Error) *queue.Error {
-	if err == nil {
-		c.w.WriteHeader(http.StatusNoContent)
-	}
-	return err
-}
+func stepDown(c *call) *queue.Error { return c.noContent(c.broker.Node().StepDown(c.r.Context())) }
 
 // VerifyJSON is the body of GET /api/cluster/verify. It is consistent only if
 // every node has answered, and all alike.

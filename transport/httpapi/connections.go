@@ -3,7 +3,6 @@ package httpapi
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -76,7 +75,7 @@ func (c *call) clients(query broker.ClientQuery, all role) (clients []broker.Cli
 		}
 	}
 	if query.Vhost != "" {
-		if err := c.read(func(*fsm.Machine, int64) *queue.Error { return nil }); err != nil {
+		if err := c.catchUp(); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -113,10 +112,7 @@ func closeConnections(c *call) *queue.Error {
 	if found := c.name("connection") != "" && len(clients) > 0; !found && len(silent) > 0 {
 		return queue.ConnectionForced.Errorf("no answer from %s, where such a connection may still be open", strings.Join(silent, ", "))
 	}
-	if err == nil {
-		c.w.WriteHeader(http.StatusNoContent)
-	}
-	return err
+	return c.noContent(err)
 }
 
 // ChannelJSON is a channel of a client's connection.
@@ -151,7 +147,7 @@ func (c *call) channels(connection string) (items []ChannelJSON, _ *queue.Error)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.read(func(*fsm.Machine, int64) *queue.Error { return nil }); err != nil {
+	if err := c.catchUp(); err != nil {
 		return nil, err
 	}
 	for _, r := range clients {

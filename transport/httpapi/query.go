@@ -1,14 +1,11 @@
 package httpapi
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"math"
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/sluicemq/sluice/fsm"
 	"github.com/sluicemq/sluice/queue"
@@ -107,20 +104,9 @@ func (c *call) run(command *admin.Command) *queue.Error {
 	return nil
 }
 
-// A stream is a response that gives up on a client that has stopped reading.
-type stream struct {
-	w http.ResponseWriter
-	*http.ResponseController
-}
-
-func (s stream) Write(data []byte) (int, error) {
-	_ = s.SetWriteDeadline(time.Now().Add(admin.WriteTimeout))
-	return s.w.Write(data)
-}
-
 func (c *call) sendListing(listing *broker.Listing) {
 	beginJSON(c.w, http.StatusOK)
-	out := stream{c.w, http.NewResponseController(c.w)}
+	out := c.stream(admin.WriteTimeout)
 	if messagejson.SendListing(out, listing, out.Flush) != nil {
 		panic(http.ErrAbortHandler) // the only way to leave a reply without its end
 	}
@@ -165,10 +151,7 @@ func settleReceipts(outcome fsm.Outcome) func(*call) *queue.Error {
 func pauseQueue(paused bool) func(*call) *queue.Error {
 	return func(c *call) *queue.Error {
 		_, err := c.do(&fsm.PauseQueue{Name: c.name("name"), Paused: paused})
-		if err == nil {
-			c.w.WriteHeader(http.StatusNoContent)
-		}
-		return err
+		return c.noContent(err)
 	}
 }
 
@@ -205,20 +188,4 @@ func moveMessages(c *call) *queue.Error {
 		return err
 	}
 	return respond(c, moved)
-}
-
-// decodeExactly refuses a key that it does not know: a misspelt selector must not move a whole queue.
-func decodeExactly[T any](c *call, target *T) *queue.Error {
-	body, err := c.body(maxBodyBytes)
-	if err != nil || len(bytes.TrimSpace(body)) == 0 {
-		return err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if malformed := cmp.Or(checkUTF8(body), decoder.Decode(target)); malformed != nil {
-		return invalidBody(malformed)
-	} else if decoder.More() {
-		return queue.PreconditionFailed.Errorf("the request's body holds more than one JSON value")
-	}
-	return nil
 }

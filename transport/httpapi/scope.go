@@ -19,8 +19,10 @@ func (c *call) seesVhost(name string) bool {
 // vhosts yields the vhost that the path names, or else all that the user sees.
 func (c *call) vhosts(m *fsm.Machine) iter.Seq[*fsm.Vhost] {
 	return func(yield func(*fsm.Vhost) bool) {
-		if v, err := m.Vhost(c.name("vhost")); err == nil {
-			yield(v)
+		if name := c.name("vhost"); name != "" {
+			if v, err := m.Vhost(name); err == nil { // it may have gone since the call's first look
+				yield(v)
+			}
 			return
 		}
 		for v := range m.Vhosts() {

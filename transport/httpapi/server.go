@@ -3,12 +3,9 @@
 package httpapi
 
 import (
-	"net"
 	"net/http"
 	"net/http/pprof"
-	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/queue"
@@ -21,34 +18,6 @@ type Server struct {
 	mux    *http.ServeMux
 	// patterns lists the routes, which a test compares with their description.
 	patterns []string
-}
-
-// A role is the least that a route asks of a user. Each includes those before it.
-type role int
-
-const (
-	// anyUser is for the routes that only handle messages, which the user's
-	// permissions govern just as they do over AMQP.
-	anyUser role = iota
-	management
-	policymaker
-	monitoring
-	administrator
-)
-
-var roleTags = map[role][]string{
-	management:    {"management", broker.PolicymakerTag, "monitoring", broker.AdministratorTag},
-	policymaker:   {broker.PolicymakerTag, broker.AdministratorTag},
-	monitoring:    {"monitoring", broker.AdministratorTag},
-	administrator: {broker.AdministratorTag},
-}
-
-func (r role) heldBy(id broker.Identity) bool {
-	return r == anyUser || slices.ContainsFunc(id.Tags(), func(tag string) bool { return slices.Contains(roleTags[r], tag) })
-}
-
-func (r role) refusal(id broker.Identity) *queue.Error {
-	return queue.AccessRefused.Errorf("user '%s' needs the tag '%s' for this request", id.Name, roleTags[r][0])
 }
 
 // New returns the API of a broker.
@@ -74,6 +43,13 @@ func New(b *broker.Broker) *Server {
 	s.openAPIRoutes()
 	s.profileRoutes()
 	return s
+}
+
+// ServeConsole adds the web console's files. They hold no data, so they need no login.
+func (s *Server) ServeConsole(routes map[string]http.Handler) {
+	for pattern, handler := range routes {
+		s.mux.Handle(pattern, handler)
+	}
 }
 
 // handle serves a pattern to anyone.
@@ -146,12 +122,3 @@ func (w *jsonErrors) WriteHeader(status int) {
 }
 
 func (*jsonErrors) Write(text []byte) (int, error) { return len(text), nil }
-
-// Loopback reports whether an address, with or without a port, names this machine's loopback.
-func Loopback(address string) bool {
-	if host, _, err := net.SplitHostPort(address); err == nil {
-		address = host
-	}
-	ip, err := netip.ParseAddr(strings.Trim(address, "[]"))
-	return strings.EqualFold(address, "localhost") || err == nil && ip.IsLoopback()
-}

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 
 	"github.com/sluicemq/sluice/fsm"
@@ -171,10 +170,7 @@ func putPermission(c *call) *queue.Error {
 		}
 		return nil
 	})
-	if err == nil {
-		c.w.WriteHeader(http.StatusNoContent)
-	}
-	return err
+	return c.noContent(err)
 }
 
 func deletePermission(c *call) *queue.Error {
