@@ -1,7 +1,6 @@
 package console
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -13,13 +12,6 @@ import (
 	"github.com/sluicemq/sluice/jepsen/rig"
 	"github.com/sluicemq/sluice/transport/httpapi"
 )
-
-func declareQueues(ch *rig.Channel, count int) {
-	for i := range count {
-		_, err := ch.QueueDeclare(fmt.Sprintf("q-%06d", i), true, false, false, i < count-1, nil)
-		ch.Must(err)
-	}
-}
 
 // countChallenges counts the times that the browser would show its own login dialog.
 func (b *tab) countChallenges() (challenges *atomic.Int64, stop func()) {
@@ -77,7 +69,7 @@ func TestPages(t *testing.T) {
 	b.run(t, "queues", func(t *testing.T) {
 		b.press("2")
 		b.sees("main", "No queues yet")
-		declareQueues(ch, 120)
+		ch.DeclareMany(120)
 		ch.Send("q-000077", "a")
 		b.sees(".pager", "1–50 of 120")
 		b.press("]")

@@ -24,7 +24,7 @@ func BenchmarkFindOneInAMillion(b *testing.B) {
 // BenchmarkQueueList times the first page of 100,000 queues, from the link to the table on the screen.
 func BenchmarkQueueList(b *testing.B) {
 	n := rig.Start(b, 1).Nodes[0]
-	declareQueues(n.Channel(), 100_000)
+	n.Channel().DeclareMany(100_000)
 	page := newTab(b, n).enter()
 	for _, view := range [][3]string{
 		{"by name", "", "of 100,000"}, {"by depth", "sort=messages_ready&descending=true", "of 100,000"}, {"filtered", "filter=07777", "of 11"},

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"regexp"
 	"strconv"
 	"testing"
@@ -31,16 +30,8 @@ type stream struct {
 }
 
 func open(b *testing.B, n *rig.Node) *amqp091.Client {
-	socket, err := net.Dial("tcp", n.AMQP)
-	if err != nil {
-		b.Fatal(err)
-	}
-	client, err := amqp091.Open(b.Context(), socket, amqp091.Login{User: n.User, Password: n.Password, Vhost: "/"})
-	if err != nil {
-		b.Fatal(err)
-	}
+	client := n.For(b).QuickClient()
 	client.BeforeWait = client.Flush
-	b.Cleanup(client.Abort)
 	return client
 }
 

@@ -84,7 +84,7 @@ func TestMetricsFollowMessagesAndFailures(t *testing.T) {
 func TestQueueSeriesAreBounded(t *testing.T) {
 	n := rig.Start(t, 1, rig.Flags("--metrics-queue-limit", "3")).Nodes[0]
 	ch := n.Channel()
-	declareMany(ch, 1200)
+	ch.DeclareMany(1200)
 	const awkward = "a \"b\"\\ {c} <d>"
 	ch.Declare(awkward, nil)
 	ch.Send(awkward, "1", "2", "3")
@@ -100,13 +100,6 @@ func TestQueueSeriesAreBounded(t *testing.T) {
 	slices.Sort(shown)
 	if want := []string{fmt.Sprintf("%q", awkward), `"q-000007"`, `"q-000700"`}; !slices.Equal(shown, want) {
 		t.Errorf("the queues with series are %v, want %v", shown, want)
-	}
-}
-
-func declareMany(ch *rig.Channel, count int) {
-	for i := range count {
-		_, err := ch.QueueDeclare(fmt.Sprintf("q-%06d", i), true, false, false, i < count-1, nil)
-		ch.Must(err)
 	}
 }
 
@@ -162,7 +155,7 @@ func TestLogIsStructuredAndQuiet(t *testing.T) {
 func BenchmarkScrape(b *testing.B) {
 	n := rig.Start(b, 1).Nodes[0]
 	ch := n.Channel()
-	declareMany(ch, 100_000)
+	ch.DeclareMany(100_000)
 	ctx, stop := context.WithCancel(b.Context())
 	longest := make(chan time.Duration)
 	go func() {

@@ -3,7 +3,6 @@
 package scale
 
 import (
-	"net"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,22 +20,9 @@ const (
 
 var noProperties = []byte{0, 0}
 
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
+var must = rig.Must
 
-func dial(b *testing.B, n *rig.Node) *amqp091.Client {
-	b.Helper()
-	socket, err := net.Dial("tcp", n.AMQP)
-	must(b, err)
-	client, err := amqp091.Open(b.Context(), socket, amqp091.Login{User: n.User, Password: n.Password, Vhost: "/"})
-	must(b, err)
-	b.Cleanup(client.Abort)
-	return client
-}
+func dial(b *testing.B, n *rig.Node) *amqp091.Client { return n.For(b).QuickClient() }
 
 // publish keeps a window of messages unconfirmed for as long as more says. It
 // returns how many it sent, and the longest wait for a confirm.

@@ -1,6 +1,8 @@
 package rig
 
 import (
+	"fmt"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
@@ -33,6 +35,15 @@ func (ch *Channel) Declare(name string, arguments amqp.Table) {
 	ch.t.Helper()
 	_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
 	ch.Must(err)
+}
+
+// DeclareMany declares the durable queues q-000000 and up, and waits only for the last.
+func (ch *Channel) DeclareMany(count int) {
+	ch.t.Helper()
+	for i := range count {
+		_, err := ch.QueueDeclare(fmt.Sprintf("q-%06d", i), true, false, false, i < count-1, nil)
+		ch.Must(err)
+	}
 }
 
 // Offer publishes a message, and reports whether it was confirmed.

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/sluicemq/sluice/transport/amqp091"
 	"github.com/sluicemq/sluice/transport/httpapi"
 )
 
@@ -99,4 +101,17 @@ func (n *Node) Dial() *amqp.Connection {
 	}
 	t.Cleanup(func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) })
 	return conn
+}
+
+// QuickClient returns a connection of Sluice's own AMQP 0-9-1 client, for a
+// benchmark that amqp091-go would hold back. It is cut when the test ends.
+func (n *Node) QuickClient() *amqp091.Client {
+	t := n.cluster.t
+	t.Helper()
+	socket, err := net.Dial("tcp", n.AMQP)
+	Must(t, err)
+	client, err := amqp091.Open(context.Background(), socket, amqp091.Login{User: n.User, Password: n.Password, Vhost: "/"})
+	Must(t, err)
+	t.Cleanup(client.Abort)
+	return client
 }
