@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -66,6 +67,7 @@ func (t *Transport) serveAppend(request *raft.AppendEntriesRequest) (raft.Append
 		t.tell(request)
 		return raft.AppendEntriesResponse{Term: request.Term, Success: true}, nil
 	}
+	skipCompacted(request, t.options.Log.Compacted())
 	response, err := ask[raft.AppendEntriesResponse](t, raft.RPC{Command: request})
 	if err != nil || !response.Success || len(request.Entries) == 0 {
 		return response, err
@@ -73,6 +75,16 @@ func (t *Transport) serveAppend(request *raft.AppendEntriesRequest) (raft.Append
 	t.releaseNotices()
 	defer t.releaseNotices()
 	return response, t.options.Log.Sync(request.Entries[len(request.Entries)-1].Index)
+}
+
+// skipCompacted leaves out of an append what a snapshot has replaced here. That
+// is committed, and so matches the leader's log; but Raft, not finding it, would
+// send the leader further and further back, as far as an older snapshot.
+func skipCompacted(request *raft.AppendEntriesRequest, compacted uint64) {
+	if request.PrevLogEntry <= compacted {
+		request.Entries = request.Entries[min(compacted-request.PrevLogEntry, uint64(len(request.Entries))):]
+		request.PrevLogEntry, request.PrevLogTerm = 0, 0
+	}
 }
 
 func (t *Transport) has(index, term uint64) bool {
@@ -87,14 +99,15 @@ func (t *Transport) serveSnapshot(c *conn, payload []byte) error {
 	}
 	// Installing would drop the entries after the snapshot, which this node may
 	// have acknowledged. With a log that matches, it has no need to.
-	if term := t.options.Term(); request.Term < term || request.Term == term && t.has(request.LastLogIndex, request.LastLogTerm) {
-		response := raft.InstallSnapshotResponse{Term: term, Success: request.Term == term}
-		if response.Success {
-			if err := t.options.Log.Sync(request.LastLogIndex); err != nil {
-				return err
-			}
-		}
-		return c.answer(wire.Pack(&response), nil)
+	term := t.options.Term()
+	matches := t.has(request.LastLogIndex, request.LastLogTerm) || request.LastLogIndex <= t.options.Log.Compacted()
+	switch {
+	case request.Term < term:
+		return c.answer(wire.Pack(&raft.InstallSnapshotResponse{Term: term}), nil)
+	case matches && request.Term > term:
+		return c.answer(nil, errors.New("a heartbeat must first bring this node into the leader's term"))
+	case matches:
+		return c.answer(wire.Pack(&raft.InstallSnapshotResponse{Term: term, Success: true}), t.options.Log.Sync(request.LastLogIndex))
 	}
 	if err := c.answer(nil, nil); err != nil {
 		return err

@@ -8,18 +8,25 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// termLog is a log whose entry i has the term terms[i-1].
+// termLog is a log whose entry i has the term terms[i-1], which is 0 if it has been compacted.
 type termLog struct {
 	terms  []uint64
 	synced uint64
 }
 
-func (l *termLog) Sync(index uint64) error { l.synced = index; return nil }
+func (l *termLog) Compacted() (index uint64) {
+	for index < uint64(len(l.terms)) && l.terms[index] == 0 {
+		index++
+	}
+	return index
+}
+
+func (l *termLog) Sync(index uint64) error { l.synced = max(l.synced, index); return nil }
 func (l *termLog) Synced() uint64          { return l.synced }
 func (*termLog) Stalled() time.Duration    { return 0 }
 
 func (l *termLog) GetLog(index uint64, entry *raft.Log) error {
-	if index > uint64(len(l.terms)) {
+	if index > uint64(len(l.terms)) || index <= l.Compacted() {
 		return raft.ErrLogNotFound
 	}
 	entry.Term = l.terms[index-1]

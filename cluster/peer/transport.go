@@ -40,6 +40,7 @@ var errStalled = errors.New("this node's disk is not answering")
 type Log interface {
 	Sync(index uint64) error
 	Synced() uint64
+	Compacted() uint64
 	GetLog(index uint64, entry *raft.Log) error
 	Stalled() time.Duration
 }

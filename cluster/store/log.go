@@ -185,6 +185,9 @@ func (s *Store) FirstIndex() (uint64, error) {
 	return 0, nil
 }
 
+// Compacted returns the last entry that the snapshot has replaced, or 0.
+func (s *Store) Compacted() uint64 { return s.manifest.Load().LogFirst - 1 }
+
 // LastIndex implements raft.LogStore.
 func (s *Store) LastIndex() (uint64, error) {
 	if next := s.next.Load(); s.manifest.Load().LogFirst < next {
