@@ -48,9 +48,13 @@ type Node struct {
 	// raftNode is nil until NewRaft has returned, although that starts its goroutines.
 	raftNode atomic.Pointer[raft.Raft]
 
-	mu      sync.Mutex // guards machine and reader
+	mu      sync.Mutex // guards machine, reader and configuration
 	machine *fsm.Machine
 	reader  *store.Reader
+	// configuration is the last that has been applied.
+	configuration raft.Configuration
+	// reading is held during Session.Read.
+	reading sync.Mutex
 	// replayed is the last index that the log held at the start.
 	replayed uint64
 	applied  atomic.Uint64
@@ -128,6 +132,7 @@ func (n *Node) load() error {
 		}
 		snapshots, _ := n.store.List()
 		n.applied.Store(snapshots[0].Index)
+		n.configuration = snapshots[0].Configuration
 	}
 	n.clock.observe(n.machine.Now, n.machine.Term)
 	n.timer.set(n.machine.Due())
@@ -161,6 +166,7 @@ func (n *Node) Start(listener Listener) error {
 	n.serveMembership()
 	n.serveChanges()
 	digestService.Handle(n.network, n.awaitDigest)
+	standstillService.Handle(n.network, n.bearsOut)
 	if n.gossip != nil {
 		socket, err := new(net.ListenConfig).Listen(n.lifetime, "tcp", n.config.ClusterAddress)
 		if err != nil {

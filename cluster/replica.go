@@ -97,10 +97,13 @@ func (r *replica) Apply(entry *raft.Log) any {
 
 // StoreConfiguration makes Raft count a configuration as applied, without which
 // it would refuse a snapshot until another command came.
-func (r *replica) StoreConfiguration(index uint64, _ raft.Configuration) {
+func (r *replica) StoreConfiguration(index uint64, configuration raft.Configuration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.applied.Store(max(index, r.applied.Load()))
+	if index > r.applied.Load() {
+		r.applied.Store(index)
+		r.configuration = configuration
+	}
 	peer.Signal(r.membershipChanged)
 }
 

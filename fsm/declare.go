@@ -29,8 +29,12 @@ func (d *DeclareQueue) apply(c *call) *queue.Error {
 		return err
 	}
 	c.renew(q)
-	c.reply.ID, c.reply.Messages, c.reply.Consumers = q.ID, uint64(q.Ready.Count), uint64(len(q.consumers))
+	c.reply.count(q)
 	return nil
+}
+
+func (r *Reply) count(q *Queue) {
+	r.ID, r.Messages, r.Consumers = q.ID, uint64(q.Ready.Count), uint64(len(q.consumers))
 }
 
 func (d *DeclareQueue) declare(c *call, v *Vhost, q *Queue) (*Queue, *queue.Error) {

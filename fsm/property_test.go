@@ -311,6 +311,7 @@ func TestReplicasAgreeAndSnapshotsAreInvisible(t *testing.T) {
 		w := &world{t: t, leader: newLeader(), steady: newReplica(t), restarted: newReplica(t)}
 		for range 20 + w.upTo(100) {
 			w.step(w.entry())
+			w.tryForesight()
 			switch w.upTo(7) {
 			case 0:
 				w.restarted.snapshot()

@@ -169,7 +169,7 @@ func (s *session) detach(fields *codec.Items) *fault {
 func (l *link) close(unsubscribe, closed bool, reason *fault) {
 	l.stop()
 	reason = cmp.Or(reason, l.removeNode(unsubscribe))
-	if l.do(&fsm.Sync{}) == nil { // or else the connection is over
+	if l.conn.Idle() || l.do(&fsm.Sync{}) == nil { // or else the connection is over
 		l.conn.Post(func() { l.sendDetach(closed, reason) })
 	}
 }

@@ -103,7 +103,7 @@ func (s *session) end(reason *fault) {
 	for _, e := range s.links {
 		_ = e.common().removeNode(false) // only an unsubscribe can be refused
 	}
-	if len(s.links) > 0 && s.do(&fsm.Sync{}) != nil {
+	if len(s.links) > 0 && !s.conn.Idle() && s.do(&fsm.Sync{}) != nil {
 		return // the connection is over, and whether the client's last outcomes counted is unknown
 	}
 	s.conn.Post(func() {

@@ -163,6 +163,22 @@ func (b *Broker) Close(ctx context.Context) {
 
 // catchUp returns once this node has applied all that was committed before the call.
 func (b *Broker) catchUp(ctx context.Context, s *cluster.Session) *queue.Error {
+	if s.Read(func(*fsm.Machine) bool { return true }) {
+		return nil
+	}
+	return probe(ctx, s)
+}
+
+// Probe returns once the cluster has committed an entry, which a read need not.
+func (b *Broker) Probe(ctx context.Context) *queue.Error {
+	s, err := b.awaitSession(ctx)
+	if err != nil {
+		return err
+	}
+	return probe(ctx, s)
+}
+
+func probe(ctx context.Context, s *cluster.Session) *queue.Error {
 	sequence := s.Append(fsm.MaxFraming, func(batch []byte) []byte { return fsm.AppendCommand(batch, 0, fsm.Caller{}, &fsm.Sync{}) })
 	return unknown(s.Wait(ctx, sequence))
 }

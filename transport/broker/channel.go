@@ -100,6 +100,9 @@ func (ch *Channel) Do(command fsm.Command, done func(*fsm.Reply)) *queue.Error {
 	}
 	ch.conn.sendMu.Lock()
 	defer ch.conn.sendMu.Unlock()
+	if ch.foresee(command, done) {
+		return nil
+	}
 	return ch.send(command, request{done: done})
 }
 

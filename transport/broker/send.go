@@ -14,6 +14,8 @@ type sending struct {
 	// sequence is the batch of its last command. Until Flush, that is unsent.
 	sequence uint64
 	unsent   bool
+	// foreseen is set if a command has been answered without the log since the last Flush.
+	foreseen bool
 	// marks are the batches that ended each of the last steps of maxUnappliedBytes.
 	marks     [4]uint64
 	sinceMark int
@@ -93,7 +95,7 @@ func (c *Connection) flush() {
 	if c.settling != nil {
 		c.sendSettlement()
 	}
-	if c.unsent {
+	if c.foreseen = false; c.unsent {
 		c.unsent = false
 		c.session.Flush()
 	}

@@ -73,7 +73,11 @@ func checkLocalAlarms(c *call) (checkJSON, *queue.Error) { return c.alarms(c.bro
 
 // checkCommit sends an entry the way that every message goes: through a majority's disks, and back.
 func checkCommit(c *call) (checkJSON, *queue.Error) {
-	return checkJSON{}, c.catchUp()
+	err := c.catchUp()
+	if err == nil {
+		err = c.broker.Probe(c.r.Context())
+	}
+	return checkJSON{}, err
 }
 
 func checkReady(c *call) (checkJSON, *queue.Error) {
