@@ -27,14 +27,3 @@ func Handshake(socket net.Conn, deadline time.Time, timeout time.Duration, hands
 	}
 	return err
 }
-
-// InterruptAfter ends the socket's reading when ctx ends, and hurries its writing.
-func InterruptAfter(ctx context.Context, socket net.Conn) (stop func() bool) {
-	return context.AfterFunc(ctx, func() {
-		_ = socket.SetReadDeadline(time.Now())
-		Hurry(socket)
-	})
-}
-
-// Hurry gives the socket's writes CloseTimeout to finish.
-func Hurry(socket net.Conn) { _ = socket.SetWriteDeadline(time.Now().Add(CloseTimeout)) }

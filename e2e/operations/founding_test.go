@@ -120,6 +120,9 @@ func TestASecondClusterIsReportedAndKeptApart(t *testing.T) {
 		})
 	}
 	awaitProblems(true)
+	if output, _ := sluice(t, "cluster", "status", "--url", "http://"+wiped[0].HTTP); !strings.Contains(output, `"n3" is in another cluster`) {
+		t.Errorf("the command line does not show the problem:\n%s", output)
+	}
 	awaitVoters(t, wiped[0], "n1", "n2")
 	expectQueue(t, wiped[1], "q", late)
 	survivor.Kill()

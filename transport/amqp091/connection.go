@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/queue"
@@ -25,8 +24,6 @@ type connection struct {
 	socket net.Conn
 
 	notifyCancel, notifyBlocked bool
-	// ending is set once reading has stopped.
-	ending atomic.Bool
 
 	// These belong to the goroutine that reads.
 	in       transport.Input
@@ -38,7 +35,6 @@ type connection struct {
 	// These belong to the goroutine that writes, once the handshake is over.
 	out          writer
 	acknowledged []*channel
-	beatAt       int64
 }
 
 // Protocol returns the server of AMQP 0-9-1 connections.
@@ -56,32 +52,14 @@ func Protocol(b *broker.Broker) transport.Protocol {
 
 // serve runs the connection, and returns why it ended.
 func (c *connection) serve() error {
-	ctx := c.conn.Context()
-	defer transport.InterruptAfter(ctx, c.socket)()
 	heartbeat := c.conn.Client.Heartbeat
-	c.in.BeforeRead = func() error {
-		c.conn.Flush()
-		if heartbeat > 0 {
-			_ = c.socket.SetReadDeadline(time.Now().Add(2 * heartbeat))
-		}
-		return ctx.Err()
-	}
 	if heartbeat > 0 {
-		c.conn.Post(c.beat)
+		transport.KeepAlive(c.conn, &c.out.Output, heartbeat/2, func() { c.out.begin(frameHeartbeat, 0).end() })
 	}
-	aborted := make(chan *queue.Error, 1)
-	go func() { aborted <- c.conn.Run(c) }()
-
-	err := c.read()
-	if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
-		c.broker.Logger.Info("a client has missed its heartbeats", "client", c.conn.Client.Remote)
-	}
-	c.ending.Store(true)
-	transport.Hurry(c.socket)
-	c.conn.Close()
-	if reason := <-aborted; reason != nil {
+	aborted, err := transport.Serve(c.socket, &c.in, c.conn, c, 2*heartbeat, c.read)
+	if aborted != nil {
 		c.cause = 0
-		return reason
+		return aborted
 	}
 	return err
 }
@@ -89,7 +67,6 @@ func (c *connection) serve() error {
 // finish says the last word, once nothing else uses the socket.
 func (c *connection) finish(reason error) {
 	_ = c.socket.SetDeadline(time.Now().Add(transport.CloseTimeout))
-	c.in.BeforeRead = nil
 	var refusal *queue.Error
 	switch {
 	case errors.Is(reason, errClosed):
@@ -119,16 +96,6 @@ func (c *connection) finish(reason error) {
 	transport.Linger(c.socket)
 }
 
-// beat sends a heartbeat if nothing else has been sent for half the interval.
-func (c *connection) beat() {
-	if c.out.Written == c.beatAt {
-		c.out.begin(frameHeartbeat, 0).end()
-	}
-	c.beatAt = c.out.Written + int64(len(c.out.Buffer))
-	conn := c.conn
-	time.AfterFunc(conn.Client.Heartbeat/2, func() { conn.Post(c.beat) })
-}
-
 // Flush implements broker.Sink.
 func (c *connection) Flush() error {
 	for _, ch := range c.acknowledged {
@@ -136,9 +103,6 @@ func (c *connection) Flush() error {
 	}
 	clear(c.acknowledged)
 	c.acknowledged = c.acknowledged[:0]
-	if c.ending.Load() {
-		transport.Hurry(c.socket)
-	}
 	return c.out.Flush()
 }
 
@@ -156,6 +120,9 @@ func (c *connection) Blocked(reason string) {
 func (c *connection) read() error {
 	for {
 		f, err := readFrame(&c.in, c.conn.Client.FrameMax)
+		if errors.Is(err, os.ErrDeadlineExceeded) && c.conn.Context().Err() == nil {
+			c.broker.Logger.Info("a client has missed its heartbeats", "client", c.conn.Client.Remote)
+		}
 		if err != nil {
 			c.cause = 0
 			return err

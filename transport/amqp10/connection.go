@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/fsm"
@@ -31,8 +30,6 @@ type connection struct {
 	socket      net.Conn
 	idleTimeout time.Duration
 	container   string
-	// ending is set once reading has stopped.
-	ending atomic.Bool
 
 	// These belong to the goroutine that reads.
 	in       transport.Input
@@ -55,7 +52,6 @@ type connection struct {
 	encoder message.Encoder
 	// accepting lists the sessions that have acceptances to send.
 	accepting []*session
-	beatAt    int64
 }
 
 // Protocol returns the server of AMQP 1.0 connections, for both headers. It
@@ -76,32 +72,21 @@ func Protocol(b *broker.Broker, idleTimeout time.Duration) transport.Protocol {
 
 // serve runs the connection, and returns why it ended.
 func (c *connection) serve() error {
-	ctx := c.conn.Context()
-	defer transport.InterruptAfter(ctx, c.socket)()
-	c.in.BeforeRead = func() error {
-		c.conn.Flush()
-		_ = c.socket.SetReadDeadline(time.Now().Add(c.idleTimeout))
-		return ctx.Err()
-	}
 	c.control = c.newChannel(unheard{})
-	c.conn.Post(c.beat) // which also has the open sent
-	aborted := make(chan *queue.Error, 1)
-	go func() { aborted <- c.conn.Run(c) }()
-
-	err := c.read()
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = resourceLimitExceeded.errorf("the client has sent nothing for %s (idle-timeout)", c.idleTimeout)
+	c.conn.Post(func() {}) // so that the open is sent
+	if heartbeat := c.conn.Client.Heartbeat; heartbeat > 0 {
+		transport.KeepAlive(c.conn, &c.out.Output, min(heartbeat/4, time.Minute), c.out.empty)
 	}
-	c.ending.Store(true)
-	transport.Hurry(c.socket)
-	c.conn.Close()
-	switch reason := <-aborted; {
+	switch aborted, err := transport.Serve(c.socket, &c.in, c.conn, c, c.idleTimeout, c.read); {
 	case c.out.tooSmall != nil:
 		return c.out.tooSmall
-	case reason != nil:
-		return refusal(reason)
+	case aborted != nil:
+		return refusal(aborted)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return resourceLimitExceeded.errorf("the client has sent nothing for %s (idle-timeout)", c.idleTimeout)
+	default:
+		return err
 	}
-	return err
 }
 
 // finish says the last word, once nothing else uses the socket.
@@ -121,25 +106,9 @@ func (c *connection) finish(reason error) {
 	}
 }
 
-// beat sends an empty frame if nothing else has been sent for a quarter of the client's idle time-out.
-func (c *connection) beat() {
-	conn := c.conn
-	if conn.Client.Heartbeat == 0 {
-		return
-	}
-	if c.out.Written == c.beatAt && len(c.out.Buffer) == 0 {
-		c.out.empty()
-	}
-	c.beatAt = c.out.Written + int64(len(c.out.Buffer))
-	time.AfterFunc(min(conn.Client.Heartbeat/4, time.Minute), func() { conn.Post(c.beat) })
-}
-
 // Flush implements broker.Sink.
 func (c *connection) Flush() error {
 	c.sendAcceptances()
-	if c.ending.Load() {
-		transport.Hurry(c.socket)
-	}
 	if err := c.out.Flush(); err != nil || c.out.tooSmall == nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (b bench) connect(id Identity) *Connection {
 func (b bench) awaitExpulsion(c *Connection) {
 	b.t.Helper()
 	b.await("the connection's end", func() bool { return c.Context().Err() != nil })
-	if err := unknown(context.Cause(c.Context())); err.Code != queue.ConnectionForced {
+	if err := inDoubt(context.Cause(c.Context())); err.Code != queue.ConnectionForced {
 		b.t.Fatalf("the connection ended with %v", err)
 	}
 }

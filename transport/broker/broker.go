@@ -74,44 +74,6 @@ func New(node *cluster.Node, options Options) *Broker {
 // Node returns the broker's node.
 func (b *Broker) Node() *cluster.Node { return b.node }
 
-// Applied implements cluster.Listener.
-func (b *Broker) Applied(m *fsm.Machine, s *cluster.Session, output *fsm.Output) {
-	if s == nil {
-		return
-	}
-	b.watches.applied(output)
-	b.sampler.note(b.node, m, s, output.Changed)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if s != b.session || m.AccessVersion != b.access.Load().version {
-		b.accessChanged(m)
-		defer b.reviewAll()
-	}
-	if s != b.session {
-		b.session = s
-		go func() {
-			<-s.Done()
-			b.abort(s.Err(), func(c *Connection) bool { return c.session == s })
-		}()
-	}
-	for effects := output.Effects; len(effects) > 0; {
-		run := 1
-		for run < len(effects) && effects[run].Channel == effects[0].Channel {
-			run++
-		}
-		if ch := b.channels[effects[0].Channel]; ch != nil && ch.receive(effects[:run]) {
-			b.woken = append(b.woken, ch.conn)
-		}
-		effects = effects[run:]
-	}
-	// Only now, so that each connection finds all that this entry has for it.
-	for _, c := range b.woken {
-		c.wake()
-	}
-	clear(b.woken)
-	b.woken = b.woken[:0]
-}
-
 // Connections returns this node's connections, without its one-off requests.
 func (b *Broker) Connections() []*Connection {
 	return slices.DeleteFunc(b.all(), func(c *Connection) bool { return c.caller.Connection == 0 })
@@ -128,13 +90,6 @@ func (b *Broker) abort(err *queue.Error, chosen func(*Connection) bool) {
 		if chosen(c) {
 			c.Abort(err)
 		}
-	}
-}
-
-// Pinned implements cluster.Listener.
-func (b *Broker) Pinned(visit func(queue.Span)) {
-	for _, c := range b.all() {
-		c.pinned(visit)
 	}
 }
 
@@ -180,5 +135,5 @@ func (b *Broker) Probe(ctx context.Context) *queue.Error {
 
 func probe(ctx context.Context, s *cluster.Session) *queue.Error {
 	sequence := s.Append(fsm.MaxFraming, func(batch []byte) []byte { return fsm.AppendCommand(batch, 0, fsm.Caller{}, &fsm.Sync{}) })
-	return unknown(s.Wait(ctx, sequence))
+	return inDoubt(s.Wait(ctx, sequence))
 }

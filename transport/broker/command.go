@@ -105,7 +105,7 @@ func (ch *Channel) writeCommand(part []byte) *queue.Error {
 func (ch *Channel) runCommand(ctx context.Context, m *CommandMessage, earlier uint64) *queue.Error {
 	c := ch.conn
 	if err := c.session.Wait(ctx, earlier); err != nil {
-		return unknown(err)
+		return inDoubt(err)
 	}
 	c.mu.Lock()
 	err := ch.failure

@@ -120,8 +120,8 @@ func (c *Connection) Channels() []*Channel {
 // Abort ends the connection at once, by the broker's decision. Run returns err.
 func (c *Connection) Abort(err *queue.Error) { c.cancel(err) }
 
-// unknown turns the end of a wait into the error that leaves its outcome open.
-func unknown(err error) *queue.Error {
+// inDoubt turns the end of a wait into the error that leaves its outcome open.
+func inDoubt(err error) *queue.Error {
 	var refusal *queue.Error
 	if err == nil || errors.As(err, &refusal) {
 		return refusal

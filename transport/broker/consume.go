@@ -12,14 +12,6 @@ import (
 	"github.com/sluicemq/sluice/queue/field"
 )
 
-const (
-	// paceMessages is how far deliveries may run ahead of a consumer's socket.
-	// Past it they stay in the queue, for this consumer or another.
-	paceMessages = 8192
-	// paceBytes does the same for messages that have left their queue for good.
-	paceBytes = 8 << 20
-)
-
 // DirectReplyTo is the pseudo-queue by which a channel gets replies without declaring a queue.
 const DirectReplyTo = "amq.rabbitmq.reply-to"
 
@@ -216,53 +208,6 @@ func (c *Consumer) credit(credit fsm.Credit, pace bool) {
 	}
 }
 
-func (c *Consumer) pace() (messages, bytes uint64) {
-	if c.NoAck || c.Browse != nil {
-		return c.written.Messages + paceMessages, c.written.Bytes + paceBytes
-	}
-	return c.written.Messages + paceMessages, fsm.NoLimit
-}
-
-func (ch *Channel) deliver(consumer *Consumer, d *fsm.Delivery) (postponed bool) {
-	c := ch.conn
-	if ch.muted {
-		return false
-	}
-	m := c.Open(d)
-	if m == nil {
-		return false
-	}
-	m.Browsed = consumer.Browse != nil
-	if ch.handler.Deliver(consumer, m); m.postponed {
-		return true
-	}
-	consumer.written.Messages++
-	if consumer.Credit.Bytes != fsm.NoLimit {
-		consumer.written.Bytes += uint64(d.BodySize)
-	}
-	owed := consumer.written.Messages-consumer.reported.Messages >= paceMessages/4 || consumer.written.Bytes-consumer.reported.Bytes >= paceBytes/4
-	if owed && !consumer.listed {
-		consumer.listed, c.drained = true, append(c.drained, consumer)
-	}
-	return false
-}
-
-// replenish gives credit for what the socket has taken.
-func (c *Connection) replenish() {
-	if len(c.drained) == 0 {
-		return
-	}
-	for _, consumer := range c.drained {
-		var credit fsm.Credit
-		credit.Messages, credit.Bytes = consumer.pace()
-		consumer.credit(credit, true)
-		consumer.reported, consumer.listed = consumer.written, false
-	}
-	clear(c.drained)
-	c.drained = c.drained[:0]
-	c.flush()
-}
-
 // reviewConsumers fails the channel if its user may no longer read one of its queues.
 func (ch *Channel) reviewConsumers() {
 	c := ch.conn
@@ -272,7 +217,7 @@ func (ch *Channel) reviewConsumers() {
 			ch.muted = true
 			ch.handler.Failed(err, fsm.ByBroker)
 			ch.Close(nil)
-			c.flush()
+			c.sendPending()
 		}
 	}
 }

@@ -6,4 +6,7 @@
 // its channels as it reads, then Flush before it waits for more input, and runs
 // Connection.Run on a second goroutine, where all its callbacks are made, in
 // log order. A protocol of one-off requests uses Begin, whose calls block.
+//
+// A message goes to the log through publish.go, body.go and send.go, and comes
+// back through applied.go, outbox.go and deliver.go.
 package broker

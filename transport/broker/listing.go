@@ -80,7 +80,7 @@ func (l *Listing) Abandon() {
 		_ = r.channel.Do(back, func(*fsm.Reply) {}) // if it is refused, the lease runs out
 	}
 	l.held, l.lease = false, fsm.Receipt{}
-	r.flush()
+	r.sendPending()
 }
 
 func (l *Listing) receipt(d *fsm.Delivery) fsm.Receipt {

@@ -22,7 +22,7 @@ type Message struct {
 func (c *Connection) Open(d *fsm.Delivery) *Message {
 	head, err := d.ReadHead(c.reader)
 	if err != nil {
-		c.Abort(unknown(err))
+		c.Abort(inDoubt(err))
 		return nil
 	}
 	c.message = Message{Delivery: d, Head: head, conn: c}
@@ -59,7 +59,7 @@ func (m *Message) WriteBody(write func([]byte)) *queue.Error {
 
 // WriteBodyPart is WriteBody for the bytes from start up to end.
 func (m *Message) WriteBodyPart(start, end uint32, write func([]byte)) *queue.Error {
-	err := unknown(m.ReadBodyPart(m.conn.reader, start, end, write))
+	err := inDoubt(m.ReadBodyPart(m.conn.reader, start, end, write))
 	if err != nil {
 		m.conn.Abort(err)
 	}

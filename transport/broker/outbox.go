@@ -89,11 +89,11 @@ func (c *Connection) Run(sink Sink) *queue.Error {
 			return err
 		}
 		if err := sink.Flush(); err != nil {
-			return unknown(err)
+			return inDoubt(err)
 		}
 		c.replenish()
 	}
-	return unknown(context.Cause(c.ctx))
+	return inDoubt(context.Cause(c.ctx))
 }
 
 // step waits for events and handles them.
@@ -125,7 +125,7 @@ func (c *Connection) step() *queue.Error {
 		c.handling = nil
 	}
 	c.mu.Unlock()
-	return unknown(context.Cause(c.ctx))
+	return inDoubt(context.Cause(c.ctx))
 }
 
 // awaitRoom blocks while the client has too many answers to read.

@@ -8,18 +8,6 @@ import "github.com/sluicemq/sluice/fsm"
 // They do not count as written, so the consumer's pace bounds them.
 func (m *Message) Postpone() { m.postponed = true }
 
-func (ch *Channel) tellConsumer(e *event) (postponed bool) {
-	switch e.Kind {
-	case fsm.Delivered:
-		return ch.deliver(e.consumer, &e.Delivery)
-	case fsm.Cancelled:
-		ch.handler.Cancelled(e.consumer)
-	default:
-		ch.handler.Drained(e.consumer, e.Count)
-	}
-	return false
-}
-
 func (ch *Channel) postpone(e *event) {
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
@@ -65,5 +53,5 @@ func (ch *Channel) RemovePostponed(wanted func(*Message) bool, done func(last ui
 		})
 	}
 	c.sendMu.Unlock()
-	c.flush()
+	c.sendPending()
 }

@@ -13,18 +13,9 @@ import (
 )
 
 const (
-	// chunkSize is the most of a body that goes in one command.
-	chunkSize = 256 << 10
-	// directSize is the smallest part of a body that is sent without being gathered.
-	directSize = 64 << 10
-	// maxChunks bounds a message's chunks, which only a client that interleaves
-	// tiny frames of several channels can reach. Past it the publish is refused.
-	maxChunks = 8192
 	// leastStaged is the least that a message counts for in a transaction: about
 	// the memory that every node spends on it until the commit.
 	leastStaged = 256
-	// keptHeadSize is the most memory that a channel keeps between publishes.
-	keptHeadSize = 4 << 10
 )
 
 // publishing is a channel's publish in progress, under the connection's sendMu.
@@ -85,7 +76,7 @@ func (ch *Channel) BeginPublish(head queue.Head, mandatory bool, size uint64) *q
 	current := c.broker.access.Load()
 	if current.blocked != "" {
 		if current = c.awaitUnblocked(current); current == nil {
-			return unknown(context.Cause(c.ctx))
+			return inDoubt(context.Cause(c.ctx))
 		}
 	}
 	c.sendMu.Lock()
@@ -128,7 +119,7 @@ func (ch *Channel) flags(mandatory bool) (flags fsm.PublishFlags) {
 
 // awaitUnblocked returns the access under which publishing may go on, or nil if the connection ends.
 func (c *Connection) awaitUnblocked(current *access) *access {
-	c.flush() // its acks may be what frees the disk
+	c.sendPending() // its acks may be what frees the disk
 	tell := func(reason string) {
 		c.Post(func() {
 			if c.sink != nil {
@@ -221,69 +212,4 @@ func (ch *Channel) checkHeaders(head *queue.Head) *queue.Error {
 		head.Properties = head.Properties.With(queue.Headers, headers.Without("BCC"))
 	}
 	return nil
-}
-
-// WriteBody takes the next part of the body, which must not run past its size.
-// A body that comes in parts goes to the log as it arrives.
-func (ch *Channel) WriteBody(part []byte) *queue.Error {
-	c := ch.conn
-	c.sendMu.Lock()
-	defer c.sendMu.Unlock()
-	if ch.closed {
-		return nil
-	}
-	if ch.command != nil {
-		return ch.writeCommand(part)
-	}
-	if ch.chunks > maxChunks {
-		return queue.PreconditionFailed.Errorf("the message came in more than %d interleaved pieces", maxChunks)
-	}
-	ch.remaining -= uint64(len(part))
-	whole := ch.remaining == 0 && ch.chunks == 0 && c.gathering != ch && len(part) <= chunkSize
-	if whole {
-		ch.sendPublish(part)
-		return nil
-	}
-	if c.gathering != ch || len(part) >= directSize || len(c.gathered)+len(part) > chunkSize {
-		c.sendGathered()
-	}
-	if len(part) >= directSize {
-		for chunk := range slices.Chunk(part, chunkSize) {
-			ch.sendChunk(chunk)
-		}
-	} else {
-		c.gathering, c.gathered = ch, append(c.gathered, part...)
-	}
-	if ch.remaining > 0 {
-		return nil
-	}
-	if ch.chunks > 0 {
-		c.sendGathered()
-		ch.publish.Flags |= fsm.Chunked
-	}
-	ch.sendPublish(c.gathered)
-	c.gathering, c.gathered = nil, c.gathered[:0]
-	return nil
-}
-
-func (c *Connection) sendGathered() {
-	if c.gathering != nil {
-		c.gathering.sendChunk(c.gathered)
-		c.gathering, c.gathered = nil, c.gathered[:0]
-	}
-}
-
-func (ch *Channel) sendChunk(chunk []byte) {
-	ch.chunks, ch.holds = ch.chunks+1, true
-	ch.append(len(chunk)+fsm.MaxFraming, func(batch []byte) []byte { return fsm.AppendChunk(batch, ch.ID, chunk) })
-}
-
-func (ch *Channel) sendPublish(body []byte) {
-	p := &ch.publish
-	if p.Body = body; !ch.closed {
-		ch.append(p.Size(), func(batch []byte) []byte { return p.Append(batch, ch.ID) })
-	}
-	if p.Body = nil; cap(p.Head) > keptHeadSize {
-		p.Head = nil
-	}
 }

@@ -75,13 +75,13 @@ func (b *Broker) newRequest(ctx context.Context, s *cluster.Session, id Identity
 
 func (r *Request) local() bool { return r.channel == nil }
 
-func (r *Request) aborted() *queue.Error { return unknown(context.Cause(r.ctx)) }
+func (r *Request) aborted() *queue.Error { return inDoubt(context.Cause(r.ctx)) }
 
 // End requeues what the request still holds, and unpins what it has read.
 func (r *Request) End() { r.release() }
 
 func (r *Request) await(answered *bool) *queue.Error {
-	r.flush()
+	r.sendPending()
 	for !*answered {
 		if err := r.step(); err != nil && !*answered {
 			return err

@@ -85,11 +85,12 @@ func (ch *Channel) settle(holder, tag uint64, multiple bool, outcome fsm.Outcome
 // Flush sends the connection's commands on their way. Call it before waiting
 // for more input. It blocks while the client is not reading its answers.
 func (c *Connection) Flush() {
-	c.flush()
+	c.sendPending()
 	c.awaitRoom()
 }
 
-func (c *Connection) flush() {
+// sendPending is Flush without the wait, for callers that must not block on the client.
+func (c *Connection) sendPending() {
 	c.sendMu.Lock()
 	defer c.sendMu.Unlock()
 	if c.settling != nil {

@@ -72,6 +72,11 @@ func statusRows(status httpapi.ClusterJSON, row func(...string)) {
 		row(safe(n.ID), role, state, safe(n.Address), fmt.Sprint(n.AppliedIndex), fmt.Sprint(newest-n.AppliedIndex),
 			humanize.IBytes(uint64(n.DiskUsed)), humanize.IBytes(uint64(n.DiskFree)))
 	}
+	for _, n := range status.Nodes {
+		if n.Problem != "" {
+			row(safe(n.ID + ": " + n.Problem))
+		}
+	}
 }
 
 func (c *client) verify(ctx context.Context, _ []string) error {

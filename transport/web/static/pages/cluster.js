@@ -14,7 +14,7 @@ function members({ leader, nodes }) {
     return node.voter ? badge('Follower', 'light good') : badge('Catching up', 'light warn');
   };
   return table([
-    { title: 'Node', cell: node => h('b', null, name(node.id)) },
+    { title: 'Node', cell: node => [h('b', null, name(node.id)), node.problem && h('div.subtle', null, node.problem)] },
     { title: 'Role', cell: role },
     { title: 'Address', minor: true, cell: node => node.address },
     { title: 'Term', number: true, minor: true, cell: known(node => format.count(node.term)) },
