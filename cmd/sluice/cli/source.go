@@ -12,8 +12,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	quickjson "github.com/segmentio/encoding/json"
-
 	"github.com/sluicemq/sluice/cmd/sluice/serve"
 	"github.com/sluicemq/sluice/queue"
 	"github.com/sluicemq/sluice/queue/field"
@@ -175,10 +173,8 @@ func (s *source) add(number int, text []byte) error {
 		err = errors.New("it is not UTF-8")
 	case s.form == asMessages:
 		err = s.parse(&m)
-	default:
-		if err = decodeLine(text, new(json.RawMessage)); err != nil {
-			err = fmt.Errorf("it is not one JSON value: %w", err)
-		}
+	case !json.Valid(text):
+		err = fmt.Errorf("it is not one JSON value: %w", json.Unmarshal(text, new(json.RawMessage)))
 	}
 	if err != nil {
 		return fmt.Errorf("line %d: %w", number, err)
@@ -187,15 +183,6 @@ func (s *source) add(number int, text []byte) error {
 		s.flush()
 	}
 	return nil
-}
-
-// decodeLine leaves what may nest deeply to encoding/json, which refuses more than
-// 10,000 levels. The quicker decoder has no such limit, and would overflow the stack.
-func decodeLine[T any](line []byte, target *T) error {
-	if bytes.Count(line, []byte("["))+bytes.Count(line, []byte("{")) > 10_000 {
-		return json.Unmarshal(line, target)
-	}
-	return quickjson.Unmarshal(line, target)
 }
 
 // A description is a line of the form asMessages.
@@ -210,7 +197,7 @@ type description struct {
 // parse reads the message that m's body describes.
 func (s *source) parse(m *outgoing) (err error) {
 	var described description
-	if err := decodeLine(m.body, &described); err != nil {
+	if err := json.Unmarshal(m.body, &described); err != nil {
 		return fmt.Errorf("it is not a message in JSON: %w", err)
 	}
 	switch payload := (messagejson.Payload{Encoding: described.Encoding}); {
@@ -221,7 +208,7 @@ func (s *source) parse(m *outgoing) (err error) {
 	case described.Payload[0] != '"':
 		m.body = described.Payload
 	default:
-		if err = quickjson.Unmarshal(described.Payload, &payload.Payload); err == nil {
+		if err = json.Unmarshal(described.Payload, &payload.Payload); err == nil {
 			m.body, err = payload.Body()
 		}
 	}

@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -53,32 +51,6 @@ func FuzzMessages(f *testing.F) {
 			if m.properties != nil && m.properties.Validate(1000) != nil || checkNames(m.key) != nil {
 				t.Fatalf("AMQP cannot carry %v", m)
 			}
-		}
-	})
-}
-
-func FuzzLinesDecodeAsInTheStandardLibrary(f *testing.F) {
-	for _, seed := range []string{
-		`{"payload": "a\n\u00e9\ud83d\ude00\ud83d", "Routing_Key": "k", "other": [1e3, -0.5, true]}`,
-		`{"payload": null, "headers": null, "properties": { "a": 1 } }`, `{"payload": 01}`, `{} {}`, `[1,]`, `"\u12"`, "\"\t\"", `nul`,
-	} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, line []byte) {
-		if !utf8.Valid(line) {
-			return // that is refused first
-		}
-		if err := decodeLine(line, new(json.RawMessage)); (err == nil) != json.Valid(line) {
-			t.Fatalf("as any value, %q gave %v", line, err)
-		}
-		var got, want description
-		err, wantErr := decodeLine(line, &got), json.Unmarshal(line, &want)
-		if (err == nil) != (wantErr == nil) || err == nil && !reflect.DeepEqual(got, want) {
-			t.Fatalf("%q gave %q, %v, and not %q, %v", line, got, err, want, wantErr)
-		}
-		var text, wantText string
-		if json.Unmarshal(line, &wantText) == nil && (decodeLine(line, &text) != nil || text != wantText) {
-			t.Fatalf("%q gave %q, not %q", line, text, wantText)
 		}
 	})
 }
