@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -65,6 +66,7 @@ func BenchmarkHTTP(b *testing.B) {
 		{"publish", "msg", postMessages},
 		{"get", "msg", fetchMessages},
 		{"declare and delete", "queues", putQueues},
+		{"whoami as a stored user", "requests", logIn},
 		{"import", "queues", func(t trial) work { return t.importer(t.vhost(), t.N) }},
 	})
 }
@@ -110,6 +112,23 @@ func putQueues(t trial) work {
 		path := fmt.Sprintf("/api/queues/%s/q%d", vhost, n)
 		return errors.Join(a.call("PUT", path, "{"+quorumFields+"}", nil), a.call("DELETE", path, "", nil))
 	})
+}
+
+// logIn checks a stored password with each request, as guest's need not be.
+func logIn(t trial) work {
+	a, name, password := api(t.urls[leader]), "bench-"+rand.Text(), rand.Text()
+	check(t, a.call("PUT", "/api/users/"+name, `{"tags":"management","password":"`+password+`"}`, nil))
+	t.Cleanup(func() { check(t, a.call("DELETE", "/api/users/"+name, "", nil)) })
+	address, err := url.Parse(string(a))
+	check(t, err)
+	address.User = url.UserPassword(name, password)
+	step := func(int) error {
+		var user struct{ Name string }
+		err := api(address.String()).call("GET", "/api/whoami", "", &user)
+		return expect(err, "the user", user.Name, name)
+	}
+	check(t, step(0))
+	return t.inTurn(step)
 }
 
 // BenchmarkThousandQueues reads from a cluster that has a thousand queues.

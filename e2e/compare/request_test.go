@@ -1,7 +1,9 @@
 package compare
 
 import (
+	"crypto/rand"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,6 +21,9 @@ func BenchmarkRequest(b *testing.B) {
 		{"get from an empty queue", "gets", getNothing},
 		{"passive declare", "declares", declareAgain(true)},
 		{"declare again", "declares", declareAgain(false)},
+		{"passive declare on every node at once", "declares", declareEverywhere},
+		{"passive declare beside a publisher", "declares", besidePublisher(declareAgain(true))},
+		{"confirm of an unroutable message", "msg", publishNowhere},
 		{"purge 1000", "", purge},
 		{"call with a reply queue", "calls", call(false)},
 		{"call with direct reply-to", "calls", call(true)},
@@ -27,6 +32,7 @@ func BenchmarkRequest(b *testing.B) {
 		{"consumer churn", "consumers", churnConsumers},
 		{"queue churn", "queues", churnQueues(func(ch *amqp.Channel) (string, error) { return declare(ch, nil) })},
 		{"exclusive queue churn", "queues", churnQueues(declareExclusive)},
+		{"exchange churn", "exchanges", churnExchanges},
 		{"a connection for each message", "msg", connectToPublish},
 	})
 }
@@ -73,6 +79,43 @@ func declareAgain(passive bool) func(trial) work {
 			return expect(err, "the count", q.Messages, 3)
 		})
 	}
+}
+
+func declareEverywhere(t trial) work {
+	queue := t.queue(nil)
+	var parts []work
+	var begun atomic.Int64
+	for node := range t.urls {
+		ch := t.channel(node)
+		parts = append(parts, func() (err error) {
+			for err == nil && begun.Add(1) <= int64(t.N) {
+				_, err = ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+			}
+			return err
+		})
+	}
+	return together(parts...)
+}
+
+// besidePublisher keeps another queue busy, one confirm at a time.
+func besidePublisher(prepare func(trial) work) func(trial) work {
+	return func(t trial) work {
+		timed, publish := prepare(t), t.filler(t.queue(nil), 1)
+		var over atomic.Bool
+		return together(func() error {
+			defer over.Store(true)
+			return timed()
+		}, func() (err error) {
+			for err == nil && !over.Load() {
+				err = publish()
+			}
+			return err
+		})
+	}
+}
+
+func publishNowhere(t trial) work {
+	return flow{window: 1, from: follower}.withDefaults().publisher(t, "amq.direct", []string{"nowhere"}, 0, t.N)
 }
 
 // purge leaves the filling out of its rate but in the benchmark's time, which keeps b.N small.
@@ -160,6 +203,13 @@ func churnQueues(declare func(*amqp.Channel) (string, error)) func(trial) work {
 			return err
 		})
 	}
+}
+
+func churnExchanges(t trial) work {
+	ch, name := t.channel(follower), "bench-"+rand.Text()
+	return t.inTurn(func(int) error {
+		return errors.Join(ch.ExchangeDeclare(name, "topic", true, false, false, false, nil), ch.ExchangeDelete(name, false, false))
+	})
 }
 
 // connectToPublish is how a short-lived script publishes.
