@@ -58,6 +58,8 @@ type Node struct {
 	// replayed is the last index that the log held at the start.
 	replayed uint64
 	applied  atomic.Uint64
+	// advanced is signalled, under mu, when applied rises.
+	advanced sync.Cond
 
 	clock     clock
 	timer     clusterTimer
@@ -90,6 +92,7 @@ func Open(config Config) (_ *Node, err error) {
 	}
 	n.lifetime, n.stop = context.WithCancel(context.Background())
 	n.timer.changed, n.snapshots.wanted = make(chan struct{}, 1), make(chan struct{}, 1)
+	n.advanced.L = &n.mu
 	n.leader.Store(&leadership{since: time.Now()})
 	if config.Wall == nil {
 		n.config.Wall = time.Now
@@ -166,7 +169,7 @@ func (n *Node) Start(listener Listener) error {
 	n.serveMembership()
 	n.serveChanges()
 	digestService.Handle(n.network, n.awaitDigest)
-	standstillService.Handle(n.network, n.bearsOut)
+	frontierService.Handle(n.network, n.frontier)
 	if n.gossip != nil {
 		socket, err := new(net.ListenConfig).Listen(n.lifetime, "tcp", n.config.ClusterAddress)
 		if err != nil {

@@ -102,6 +102,7 @@ func (r *replica) StoreConfiguration(index uint64, configuration raft.Configurat
 	defer r.mu.Unlock()
 	if index > r.applied.Load() {
 		r.applied.Store(index)
+		r.advanced.Broadcast()
 		r.configuration = configuration
 	}
 	peer.Signal(r.membershipChanged)
@@ -122,6 +123,7 @@ func (n *Node) apply(entry *raft.Log) {
 		n.fatal(err)
 	}
 	n.applied.Store(entry.Index)
+	defer n.advanced.Broadcast()
 	if n.leader.Load().leads(entry.Term) {
 		n.announce(entry, output)
 	}
@@ -172,7 +174,7 @@ func (n *Node) fatal(err error) {
 
 // View runs read on the state as this node has it, with the cluster's time. The
 // log waits meanwhile, so read must be brief. To see all that has been
-// committed, wait for an fsm.Sync first.
+// committed, use Session.Read or wait for an fsm.Sync first.
 func (n *Node) View(read func(m *fsm.Machine, now int64)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

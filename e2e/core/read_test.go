@@ -25,7 +25,7 @@ func TestReadsAreCurrentAndWriteNothing(t *testing.T) {
 	}
 	channels[0].Declare("q", nil)
 	channels[0].Declare("empty", nil)
-	for count := 1; count <= 90; count++ {
+	for count := 1; count <= 450; count++ {
 		channels[count%3].Send("q", "m")
 		expectReady(t, channels[count/3%3], count)
 	}
@@ -42,22 +42,22 @@ func TestReadsAreCurrentAndWriteNothing(t *testing.T) {
 		}
 		return index
 	}
-	for i, ch := range channels {
-		rig.Eventually(t, "reads that write nothing", func() error {
-			before := lastIndex()
-			expectReady(t, ch, 90)
+	rig.Eventually(t, "reads that write nothing", func() error {
+		before := lastIndex()
+		for i, ch := range channels {
+			expectReady(t, ch, 450)
 			ch.Declare("q", nil)
 			ch.Must(ch.ExchangeDeclare("amq.direct", amqp.ExchangeDirect, true, false, false, false, nil))
 			ch.Must(ch.QueueBind("q", "key", "amq.direct", false, nil))
 			_, _, err := ch.Get("empty", false)
 			ch.Must(err)
 			c.Nodes[i].Queue("q")
-			if after := lastIndex(); after != before {
-				return fmt.Errorf("the log went from %d to %d", before, after)
-			}
-			return nil
-		})
-	}
+		}
+		if after := lastIndex(); after != before {
+			return fmt.Errorf("the log went from %d to %d", before, after)
+		}
+		return nil
+	})
 
 	before := lastIndex()
 	channels[0].Must(c.Nodes[0].Get("/api/aliveness-test/%2F", nil))
