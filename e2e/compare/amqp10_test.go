@@ -26,10 +26,10 @@ func BenchmarkAMQP10(b *testing.B) {
 
 func (t trial) session(node int) *amqp.Session {
 	conn, err := amqp.Dial(t.Context(), t.urls[node], nil)
-	check(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	s, err := conn.NewSession(t.Context(), nil)
-	check(t, err)
+	rig.Must(t, err)
 	return s
 }
 
@@ -40,9 +40,9 @@ func transfer(size, window int, credit int32) func(trial) work {
 		t.Cleanup(cancel)
 		address, ledger := "/queues/"+t.queue(nil), t.ledger(size)
 		sender, err := t.session(leader).NewSender(ctx, address, nil)
-		check(t, err)
+		rig.Must(t, err)
 		receiver, err := t.session(follower).NewReceiver(ctx, address, &amqp.ReceiverOptions{Credit: credit})
-		check(t, err)
+		rig.Must(t, err)
 		m := &amqp.Message{Header: &amqp.MessageHeader{Durable: true, Priority: 4}, Data: [][]byte{make([]byte, size)}}
 		var pending []amqp.SendReceipt
 		send := func(n int) error {
@@ -69,7 +69,7 @@ func transfer(size, window int, credit int32) func(trial) work {
 func churnSessions(t trial) work {
 	return t.inTurn(func(int) error {
 		conn, err := amqp.Dial(t.Context(), t.urls[follower], nil)
-		check(t, err)
+		rig.Must(t, err)
 		_, err = conn.NewSession(t.Context(), nil)
 		return errors.Join(err, conn.Close())
 	})
@@ -79,7 +79,7 @@ func churnSenders(t trial) work {
 	address, session := "/queues/"+t.queue(nil), t.session(leader)
 	return t.inTurn(func(int) error {
 		sender, err := session.NewSender(t.Context(), address, nil)
-		check(t, err)
+		rig.Must(t, err)
 		return sender.Close(t.Context())
 	})
 }
@@ -88,7 +88,7 @@ func churnReceivers(t trial) work {
 	address, session := "/queues/"+t.queue(nil), t.session(leader)
 	return t.inTurn(func(int) error {
 		receiver, err := session.NewReceiver(t.Context(), address, nil)
-		check(t, err)
+		rig.Must(t, err)
 		return receiver.Close(t.Context())
 	})
 }

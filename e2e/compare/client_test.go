@@ -5,6 +5,8 @@ import (
 	"maps"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/sluicemq/sluice/jepsen/rig"
 )
 
 func (t trial) dial(node int) (*amqp.Connection, error) {
@@ -13,7 +15,7 @@ func (t trial) dial(node int) (*amqp.Connection, error) {
 
 func (t trial) connection(node int) *amqp.Connection {
 	conn, err := t.dial(node)
-	check(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -21,7 +23,7 @@ func (t trial) connection(node int) *amqp.Connection {
 // channel opens a channel on a connection of its own.
 func (t trial) channel(node int) *amqp.Channel {
 	ch, err := t.connection(node).Channel()
-	check(t, err)
+	rig.Must(t, err)
 	return ch
 }
 
@@ -36,10 +38,10 @@ func declare(ch *amqp.Channel, arguments amqp.Table) (name string, err error) {
 func (t trial) queue(arguments amqp.Table) string {
 	ch := t.channel(leader)
 	name, err := declare(ch, arguments)
-	check(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() {
 		_, err := ch.QueueDelete(name, false, false, false)
-		check(t, err)
+		rig.Must(t, err)
 	})
 	return name
 }

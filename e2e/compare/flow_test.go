@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/sluicemq/sluice/jepsen/rig"
 )
 
 // A flow is a stream of messages through one queue, from publishers on the
@@ -97,9 +99,9 @@ func (f flow) prepare(t trial) work {
 
 func (f flow) bind(t trial, queue string) (exchange string, keys []string) {
 	ch, exchange := t.channel(leader), "bench-"+rand.Text()
-	check(t, ch.ExchangeDeclare(exchange, f.exchange, true, true, false, false, nil))
+	rig.Must(t, ch.ExchangeDeclare(exchange, f.exchange, true, true, false, false, nil))
 	for n := range patterns {
-		check(t, ch.QueueBind(queue, fmt.Sprintf("*.%d.#", n), exchange, false, headers(n)))
+		rig.Must(t, ch.QueueBind(queue, fmt.Sprintf("*.%d.#", n), exchange, false, headers(n)))
 		keys = append(keys, fmt.Sprintf("orders.%d.new.eu", n))
 	}
 	return exchange, keys
@@ -109,9 +111,9 @@ func (f flow) bind(t trial, queue string) (exchange string, keys []string) {
 func (f flow) publisher(t trial, exchange string, keys []string, first, end int) work {
 	ch, m := t.channel(f.from), durable(f.size)
 	if f.transaction > 0 {
-		check(t, ch.Tx())
+		rig.Must(t, ch.Tx())
 	} else if !f.unconfirmed {
-		check(t, ch.Confirm(false))
+		rig.Must(t, ch.Confirm(false))
 	}
 	return func() (err error) {
 		var pending []*amqp.DeferredConfirmation
@@ -137,12 +139,12 @@ func (f flow) publisher(t trial, exchange string, keys []string, first, end int)
 
 func (f flow) consumer(t trial, queue string, ledger *ledger) work {
 	ch := t.channel(follower)
-	check(t, ch.Qos(f.prefetch, 0, false))
+	rig.Must(t, ch.Qos(f.prefetch, 0, false))
 	if f.transaction > 0 {
-		check(t, ch.Tx())
+		rig.Must(t, ch.Tx())
 	}
 	deliveries, err := ch.Consume(queue, "", f.autoAck, false, false, false, nil)
-	check(t, err)
+	rig.Must(t, err)
 	return func() (err error) {
 		for err == nil {
 			select {

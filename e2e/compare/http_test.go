@@ -46,8 +46,8 @@ const quorumFields = `"durable":true,"auto_delete":false,"arguments":{"x-queue-t
 // vhost makes a vhost for the length of the trial.
 func (t trial) vhost() string {
 	a, name := api(t.urls[leader]), "bench-"+rand.Text()
-	check(t, a.call("PUT", "/api/vhosts/"+name, "{}", nil))
-	t.Cleanup(func() { check(t, a.call("DELETE", "/api/vhosts/"+name, "", nil)) })
+	rig.Must(t, a.call("PUT", "/api/vhosts/"+name, "{}", nil))
+	t.Cleanup(func() { rig.Must(t, a.call("DELETE", "/api/vhosts/"+name, "", nil)) })
 	return name
 }
 
@@ -74,7 +74,7 @@ func BenchmarkHTTP(b *testing.B) {
 // mailbox makes a queue, and returns its path and a step that publishes to it.
 func (t trial) mailbox() (path string, publish func(n int) error) {
 	vhost, body := t.vhost(), make([]byte, 1024)
-	check(t, t.importer(vhost, 1)())
+	rig.Must(t, t.importer(vhost, 1)())
 	return "/api/queues/" + vhost + "/q0", func(n int) error {
 		var reply struct{ Routed bool }
 		err := api(t.urls[leader]).call("POST", "/api/exchanges/"+vhost+"/amq.default/publish",
@@ -95,14 +95,14 @@ func (t trial) fetch(path string, count int, ledger *ledger) error {
 func postMessages(t trial) work {
 	path, publish := t.mailbox()
 	ledger := t.ledger(1024)
-	t.Cleanup(func() { check(t, t.fetch(path, t.N, ledger)) })
+	t.Cleanup(func() { rig.Must(t, t.fetch(path, t.N, ledger)) })
 	return t.inTurn(publish)
 }
 
 func fetchMessages(t trial) work {
 	path, publish := t.mailbox()
 	ledger := t.ledger(1024)
-	check(t, t.inTurn(publish)())
+	rig.Must(t, t.inTurn(publish)())
 	return t.inTurn(func(int) error { return t.fetch(path, 1, ledger) })
 }
 
@@ -117,17 +117,17 @@ func putQueues(t trial) work {
 // logIn checks a stored password with each request, as guest's need not be.
 func logIn(t trial) work {
 	a, name, password := api(t.urls[leader]), "bench-"+rand.Text(), rand.Text()
-	check(t, a.call("PUT", "/api/users/"+name, `{"tags":"management","password":"`+password+`"}`, nil))
-	t.Cleanup(func() { check(t, a.call("DELETE", "/api/users/"+name, "", nil)) })
+	rig.Must(t, a.call("PUT", "/api/users/"+name, `{"tags":"management","password":"`+password+`"}`, nil))
+	t.Cleanup(func() { rig.Must(t, a.call("DELETE", "/api/users/"+name, "", nil)) })
 	address, err := url.Parse(string(a))
-	check(t, err)
+	rig.Must(t, err)
 	address.User = url.UserPassword(name, password)
 	step := func(int) error {
 		var user struct{ Name string }
 		err := api(address.String()).call("GET", "/api/whoami", "", &user)
 		return expect(err, "the user", user.Name, name)
 	}
-	check(t, step(0))
+	rig.Must(t, step(0))
 	return t.inTurn(step)
 }
 
@@ -136,7 +136,7 @@ func BenchmarkThousandQueues(b *testing.B) {
 	const count = 1000
 	t := trial{b, nodes(b, "http")}
 	vhost := t.vhost()
-	check(b, t.importer(vhost, count)())
+	rig.Must(b, t.importer(vhost, count)())
 	type named struct{ Name string }
 	type definitions struct{ Queues []named }
 	type page struct{ Items []named }

@@ -66,7 +66,7 @@ func nodes(b *testing.B, scheme string) (urls []string) {
 	for _, n := range cluster.Nodes {
 		api := api(at(n, web, n.HTTP))
 		rig.Eventually(b, n.Name+" to be ready", func() error { return api.call("GET", "/readyz", "", nil) })
-		check(b, api.call("GET", "/api/cluster", "", &status))
+		rig.Must(b, api.call("GET", "/api/cluster", "", &status))
 	}
 	for _, n := range cluster.Nodes {
 		address, place := n.AMQP, len(urls)
@@ -86,13 +86,13 @@ func secure(b *testing.B, cluster *rig.Cluster) {
 	server := httptest.NewTLSServer(nil)
 	server.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
-	check(b, err)
+	rig.Must(b, err)
 	for flag, block := range map[string]*pem.Block{
 		"--tls-cert": {Type: "CERTIFICATE", Bytes: server.Certificate().Raw},
 		"--tls-key":  {Type: "PRIVATE KEY", Bytes: key},
 	} {
 		path := filepath.Join(b.TempDir(), "pem")
-		check(b, os.WriteFile(path, pem.EncodeToMemory(block), 0o600))
+		rig.Must(b, os.WriteFile(path, pem.EncodeToMemory(block), 0o600))
 		for _, n := range cluster.Nodes {
 			n.Flags = append(n.Flags, flag, path)
 		}
@@ -118,7 +118,7 @@ func run(b *testing.B, urls []string, rows []row) {
 		b.Run(r.name, func(b *testing.B) {
 			timed := r.prepare(trial{b, urls})
 			b.ResetTimer()
-			check(b, timed())
+			rig.Must(b, timed())
 			b.StopTimer()
 			if r.unit != "" {
 				b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), r.unit+"/s")
@@ -152,13 +152,6 @@ func together(parts ...work) work {
 			}
 		}
 		return nil
-	}
-}
-
-func check(b testing.TB, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
 	}
 }
 

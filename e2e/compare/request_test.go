@@ -47,7 +47,7 @@ func BenchmarkTLS(b *testing.B) {
 func get(node int, noAck bool) func(trial) work {
 	return func(t trial) work {
 		queue, ch, ledger := t.queue(nil), t.channel(node), t.ledger(1024)
-		check(t, t.filler(queue, t.N)())
+		rig.Must(t, t.filler(queue, t.N)())
 		return t.inTurn(func(int) error {
 			d, _, err := ch.Get(queue, noAck)
 			if err = errors.Join(err, ledger.record(d.Body)); err == nil && !noAck {
@@ -69,7 +69,7 @@ func getNothing(t trial) work {
 func declareAgain(passive bool) func(trial) work {
 	return func(t trial) work {
 		queue, ch := t.queue(nil), t.channel(follower)
-		check(t, t.filler(queue, 3)())
+		rig.Must(t, t.filler(queue, 3)())
 		declare := ch.QueueDeclare
 		if passive {
 			declare = ch.QueueDeclarePassive
@@ -142,11 +142,11 @@ func call(direct bool) func(trial) work {
 	return func(t trial) work {
 		queue, client, server, ledger := t.queue(nil), t.channel(follower), t.channel(leader), t.ledger(1024)
 		requests, err := server.Consume(queue, "", false, false, false, false, nil)
-		check(t, err)
+		rig.Must(t, err)
 		m := durable(ledger.size)
 		if m.ReplyTo = "amq.rabbitmq.reply-to"; !direct {
 			m.ReplyTo, err = declareExclusive(client)
-			check(t, err)
+			rig.Must(t, err)
 			rig.Eventually(t, "the server's node to know the reply queue", func() error {
 				_, err := t.channel(leader).QueueDeclarePassive(m.ReplyTo, false, false, true, false, nil)
 				if refusal := new(amqp.Error); errors.As(err, &refusal) && refusal.Code == amqp.ResourceLocked {
@@ -156,12 +156,12 @@ func call(direct bool) func(trial) work {
 			})
 		}
 		replies, err := client.Consume(m.ReplyTo, "", true, false, false, false, nil)
-		check(t, err)
+		rig.Must(t, err)
 		return t.inTurn(func(n int) error {
 			stamp(m.Body, n)
-			check(t, client.Publish("", queue, false, false, m))
+			rig.Must(t, client.Publish("", queue, false, false, m))
 			d := rig.Receive(t, requests)
-			check(t, errors.Join(server.Publish("", d.ReplyTo, false, false, amqp.Publishing{Body: d.Body}), d.Ack(false)))
+			rig.Must(t, server.Publish("", d.ReplyTo, false, false, amqp.Publishing{Body: d.Body}), d.Ack(false))
 			return ledger.record(rig.Receive(t, replies).Body)
 		})
 	}
@@ -170,7 +170,7 @@ func call(direct bool) func(trial) work {
 func churnConnections(t trial) work {
 	return t.inTurn(func(int) error {
 		conn, err := t.dial(follower)
-		check(t, err)
+		rig.Must(t, err)
 		_, err = conn.Channel()
 		return errors.Join(err, conn.Close())
 	})
@@ -180,7 +180,7 @@ func churnChannels(t trial) work {
 	conn := t.connection(follower)
 	return t.inTurn(func(int) error {
 		ch, err := conn.Channel()
-		check(t, err)
+		rig.Must(t, err)
 		return ch.Close()
 	})
 }
@@ -198,7 +198,7 @@ func churnQueues(declare func(*amqp.Channel) (string, error)) func(trial) work {
 		ch := t.channel(follower)
 		return t.inTurn(func(int) error {
 			name, err := declare(ch)
-			check(t, errors.Join(err, ch.QueueBind(name, name, "amq.direct", false, nil)))
+			rig.Must(t, err, ch.QueueBind(name, name, "amq.direct", false, nil))
 			_, err = ch.QueueDelete(name, false, false, false)
 			return err
 		})
