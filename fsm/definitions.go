@@ -78,7 +78,7 @@ func (m *Machine) understudy(d *Definitions) *Machine {
 		}
 		copyQueue := func(name string) *Queue {
 			if q := v.queues[name]; q != nil && copied.queues[name] == nil {
-				u.register(copied, &Queue{QueueState: QueueState{Definition: q.Definition, ID: u.nextID(), Owner: q.Owner}, options: q.options})
+				u.register(copied, &Queue{QueueState: QueueState{Definition: q.Definition, ID: u.nextID(), QueueStatus: QueueStatus{Owner: q.Owner}}, options: q.options})
 			}
 			return copied.queues[name]
 		}

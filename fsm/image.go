@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"maps"
 	"slices"
@@ -18,9 +19,25 @@ import (
 // Capturing only copies, in the order of the maps, so that it holds up the
 // machine as briefly as it can. Sorting is left to whoever uses the image.
 type Image struct {
-	head   imageHead
-	queues []*queueImage
-	sorted bool
+	head imageHead
+	// records has every queue, and queues has, in any order, those that are not empty.
+	records []queueRecord
+	queues  []*queueImage
+	sorted  bool
+}
+
+// A queueRecord has one of its two images.
+type queueRecord struct {
+	id    uint64
+	full  *queueImage
+	empty *emptyImage
+}
+
+func (r *queueRecord) pack() []byte {
+	if r.empty != nil {
+		return r.empty.pack()
+	}
+	return wire.Pack(r.full)
 }
 
 // imageHead is the first record of a snapshot. One record for each queue follows.
@@ -117,9 +134,14 @@ func (m *Machine) Image() *Image {
 		}
 		head.Epochs = append(head.Epochs, image)
 	}
-	image := &Image{head: head, queues: make([]*queueImage, 0, len(m.queues))}
-	for _, q := range m.queues {
-		image.queues = append(image.queues, q.image())
+	image := &Image{head: head, records: make([]queueRecord, 0, len(m.queues))}
+	for id, q := range m.queues {
+		record := queueRecord{id: id, empty: q.imageIfEmpty()}
+		if record.empty == nil {
+			record.full = q.image()
+			image.queues = append(image.queues, record.full)
+		}
+		image.records = append(image.records, record)
 	}
 	return image
 }
@@ -176,7 +198,7 @@ func (image *Image) sort() {
 			b.sorted.Do(func() { slices.SortFunc(b.Value, (*queue.Binding).Compare) })
 		}
 	}
-	slices.SortFunc(image.queues, func(a, b *queueImage) int { return cmp.Compare(a.State.ID, b.State.ID) })
+	slices.SortFunc(image.records, func(a, b queueRecord) int { return cmp.Compare(a.id, b.id) })
 	for _, q := range image.queues {
 		slices.SortFunc(q.Groups, func(a, b group) int { return cmp.Compare(a.Key, b.Key) })
 		q.Sightings, q.seen = encodeSightings(q.seen), nil
@@ -189,9 +211,11 @@ func (image *Image) Digest(reader queue.BlobReader) (string, error) {
 	image.sort()
 	hash := sha256.New()
 	hash.Write(wire.Pack(&image.head))
-	for _, q := range image.queues {
-		hash.Write(wire.Pack(q))
-		if err := q.Index.Hash(reader, hash); err != nil {
+	for _, record := range image.records {
+		if hash.Write(record.pack()); record.full == nil {
+			continue
+		}
+		if err := record.full.Index.Hash(reader, hash); err != nil {
 			return "", err
 		}
 	}
@@ -202,10 +226,18 @@ func (image *Image) Digest(reader queue.BlobReader) (string, error) {
 // once to store, as a blob, and is referred to from then on.
 func (image *Image) Encode(store func(blob []byte) queue.Span) []byte {
 	image.sort()
-	out := wire.AppendCounted(nil, wire.Pack(&image.head))
 	for _, q := range image.queues {
 		q.Index.Store(store)
-		out = wire.AppendCounted(out, wire.Pack(q))
+	}
+	packed := append(make([][]byte, 0, 1+len(image.records)), wire.Pack(&image.head))
+	size := len(packed[0])
+	for i, record := range image.records {
+		packed = append(packed, record.pack())
+		size += len(packed[i+1])
+	}
+	out := make([]byte, 0, size+len(packed)*binary.MaxVarintLen32)
+	for _, record := range packed {
+		out = wire.AppendCounted(out, record)
 	}
 	return out
 }

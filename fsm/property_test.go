@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"reflect"
@@ -215,6 +216,9 @@ func (w *world) step(entry Entry) {
 	for id, q := range w.steady.queues {
 		if q.End < before[id].End && !q.Retired {
 			w.t.Fatalf("the end of %s went down", q)
+		}
+		if shared := q.imageIfEmpty(); shared != nil && !bytes.Equal(shared.pack(), wire.Pack(q.image())) {
+			w.t.Fatalf("%s has changed, and keeps its old image", q)
 		}
 	}
 	if err := checkInvariants(w.steady.Machine); err != nil {

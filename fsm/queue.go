@@ -21,7 +21,12 @@ type Definition struct {
 type QueueState struct {
 	Definition
 	// ID is never reused, so it tells a queue from an earlier one of its name.
-	ID     uint64
+	ID uint64
+	QueueStatus
+}
+
+// QueueStatus is the part of a queue's plain data that changes.
+type QueueStatus struct {
 	Owner  Owner
 	Stats  Stats
 	Paused bool `codec:",omitempty"`
@@ -70,6 +75,9 @@ type Queue struct {
 	// expiredBelow holds, by priority, a position below which every ready message has
 	// expired and awaits the sweep. It only saves looking, so no snapshot has it.
 	expiredBelow []uint64
+
+	// imaged is what the last image had of it, if it was empty then.
+	imaged *emptyImage
 
 	fresh     uint64 // how many of its last messages came with the current command
 	changedAt uint64

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/sluicemq/sluice/jepsen/rig"
 	"github.com/sluicemq/sluice/transport/httpapi"
 )
@@ -64,14 +66,11 @@ func reportIdle(b *testing.B, c *rig.Cluster) {
 
 func BenchmarkIdleCluster(b *testing.B) { reportIdle(b, rig.Start(b, 3)) }
 
+const manyQueues = 100_000
+
 func BenchmarkIdleQueues(b *testing.B) {
-	const count = 100_000
 	c := rig.Start(b, 3)
-	ch := c.Leader().Channel()
-	for i := range count {
-		_, err := ch.QueueDeclare(fmt.Sprint("queue-", i), true, false, false, i < count-1, nil)
-		must(b, err)
-	}
+	c.Leader().Channel().DeclareMany(manyQueues)
 	reportIdle(b, c)
 }
 
@@ -84,12 +83,36 @@ func BenchmarkIdleConnections(b *testing.B) {
 	reportIdle(b, c)
 }
 
-// BenchmarkSustainedLoad publishes on the leader as fast as a consumer on a
+// BenchmarkSustainedLoad runs by itself, and beside what makes snapshots and collection slow.
+func BenchmarkSustainedLoad(b *testing.B) {
+	b.Run("alone", func(b *testing.B) { sustainLoad(b, rig.Start(b, 3)) })
+	b.Run("beside many queues", func(b *testing.B) {
+		c := rig.Start(b, 3)
+		c.Leader().Channel().DeclareMany(manyQueues)
+		sustainLoad(b, c)
+	})
+	b.Run("beside many queues that hold a message", func(b *testing.B) {
+		c := rig.Start(b, 3)
+		ch := c.Leader().Channel()
+		ch.DeclareMany(manyQueues)
+		for i := range manyQueues {
+			ch.Must(ch.Publish("", fmt.Sprintf("q-%06d", i), false, false, amqp.Publishing{}))
+		}
+		ch.Declare("q", nil) // which waits for them
+		sustainLoad(b, c)
+	})
+	b.Run("beside a backlog", func(b *testing.B) {
+		c := rig.Start(b, 3)
+		publish(b, c.Leader(), "deep", func(sent uint64) bool { return sent < 3e6 })
+		sustainLoad(b, c)
+	})
+}
+
+// sustainLoad publishes on the leader as fast as a consumer on a
 // follower takes the messages, and compares the peaks of the run's second fifth
 // with those of its last. A pause of either shows as a wait for a confirm.
-func BenchmarkSustainedLoad(b *testing.B) {
+func sustainLoad(b *testing.B, c *rig.Cluster) {
 	const mostBacklog = 5 * window
-	c := rig.Start(b, 3)
 	n := c.Leader()
 	term := func() uint64 {
 		var status httpapi.ClusterJSON
