@@ -86,7 +86,8 @@ func (s *Session) Read(read func(m *fsm.Machine) bool) (current bool) {
 	self := asker{n.id, n.applied.Load()}
 	f, _ := n.frontier(self)
 	if witness != "" {
-		ctx, cancel := context.WithTimeout(n.lifetime, n.config.ElectionTimeout)
+		// The witness may be frozen, while the log can do without it.
+		ctx, cancel := context.WithTimeout(n.lifetime, n.config.ElectionTimeout/4)
 		defer cancel()
 		theirs, err := frontierService.Call(ctx, n.network, n.Locate(witness), self)
 		if err != nil {

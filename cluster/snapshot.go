@@ -66,7 +66,7 @@ func (r *replica) Snapshot() (raft.FSMSnapshot, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.snapshots.taken(n.machine.Counters, n.store.Logged())
-	return &capture{node: n, image: n.machine.Image(), index: n.applied.Load()}, nil
+	return &capture{node: n, image: n.machine.Snapshot(), index: n.applied.Load()}, nil
 }
 
 func (c *capture) Persist(sink raft.SnapshotSink) error {
@@ -111,6 +111,13 @@ func (c *capture) Spans(reader queue.BlobReader, first, last uint64, visit func(
 func (n *Node) snapshot(effort store.Effort) error {
 	n.snapshots.taking.Lock()
 	defer n.snapshots.taking.Unlock()
+	n.View(func(m *fsm.Machine, _ int64) {
+		m.PrepareSnapshot(func(meanwhile func()) {
+			n.mu.Unlock()
+			defer n.mu.Lock()
+			meanwhile()
+		})
+	})
 	if err := n.raft().Snapshot().Error(); errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		return nil
 	} else if err != nil {

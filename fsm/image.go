@@ -20,7 +20,7 @@ import (
 // machine as briefly as it can. Sorting is left to whoever uses the image.
 type Image struct {
 	head imageHead
-	// records has every queue, and queues has, in any order, those that are not empty.
+	// records has every queue, and queues has those with an image of their own.
 	records []queueRecord
 	queues  []*queueImage
 	sorted  bool
@@ -28,16 +28,9 @@ type Image struct {
 
 // A queueRecord has one of its two images.
 type queueRecord struct {
-	id    uint64
-	full  *queueImage
-	empty *emptyImage
-}
-
-func (r *queueRecord) pack() []byte {
-	if r.empty != nil {
-		return r.empty.pack()
-	}
-	return wire.Pack(r.full)
+	id      uint64
+	own     *queueImage
+	resting *restingImage
 }
 
 // imageHead is the first record of a snapshot. One record for each queue follows.
@@ -115,7 +108,12 @@ type holdImage struct {
 }
 
 // Image captures the state. Like Apply, it must have the machine to itself.
-func (m *Machine) Image() *Image {
+func (m *Machine) Image() *Image { return m.image(func(*Queue) *restingImage { return nil }) }
+
+// Snapshot is a quicker Image, which has no Digest.
+func (m *Machine) Snapshot() *Image { return m.image((*Queue).restingImage) }
+
+func (m *Machine) image(resting func(*Queue) *restingImage) *Image {
 	head := imageHead{Format: FormatVersion, Counters: m.Counters, Users: slices.Collect(m.Users()), Queues: len(m.queues)}
 	for member := range m.Members() {
 		head.Members = append(head.Members, *member)
@@ -136,10 +134,10 @@ func (m *Machine) Image() *Image {
 	}
 	image := &Image{head: head, records: make([]queueRecord, 0, len(m.queues))}
 	for id, q := range m.queues {
-		record := queueRecord{id: id, empty: q.imageIfEmpty()}
-		if record.empty == nil {
-			record.full = q.image()
-			image.queues = append(image.queues, record.full)
+		record := queueRecord{id: id, resting: resting(q)}
+		if record.resting == nil {
+			record.own = q.image()
+			image.queues = append(image.queues, record.own)
 		}
 		image.records = append(image.records, record)
 	}
@@ -212,10 +210,8 @@ func (image *Image) Digest(reader queue.BlobReader) (string, error) {
 	hash := sha256.New()
 	hash.Write(wire.Pack(&image.head))
 	for _, record := range image.records {
-		if hash.Write(record.pack()); record.full == nil {
-			continue
-		}
-		if err := record.full.Index.Hash(reader, hash); err != nil {
+		hash.Write(wire.Pack(record.own))
+		if err := record.own.Index.Hash(reader, hash); err != nil {
 			return "", err
 		}
 	}
@@ -226,13 +222,15 @@ func (image *Image) Digest(reader queue.BlobReader) (string, error) {
 // once to store, as a blob, and is referred to from then on.
 func (image *Image) Encode(store func(blob []byte) queue.Span) []byte {
 	image.sort()
-	for _, q := range image.queues {
-		q.Index.Store(store)
-	}
 	packed := append(make([][]byte, 0, 1+len(image.records)), wire.Pack(&image.head))
 	size := len(packed[0])
 	for i, record := range image.records {
-		packed = append(packed, record.pack())
+		if record.own == nil {
+			packed = append(packed, record.resting.packed().record)
+		} else {
+			record.own.Index.Store(store)
+			packed = append(packed, wire.Pack(record.own))
+		}
 		size += len(packed[i+1])
 	}
 	out := make([]byte, 0, size+len(packed)*binary.MaxVarintLen32)
@@ -253,7 +251,7 @@ func (image *Image) Evict() {
 // Ranges visits ranges of log indexes that together cover all that the encoded
 // image refers to. It reads nothing.
 func (image *Image) Ranges(visit func(first, last uint64)) {
-	image.ownSpans(func(s queue.Span) { visit(s.Index, s.Index) })
+	image.listedSpans(func(s queue.Span) { visit(s.Index, s.Index) })
 	for _, q := range image.queues {
 		for i := range q.Index.Pages {
 			visit(q.Index.Pages[i].MinIndex, q.Index.Pages[i].MaxIndex)
@@ -269,7 +267,7 @@ func (image *Image) Spans(reader queue.BlobReader, first, last uint64, visit fun
 			visit(s)
 		}
 	}
-	image.ownSpans(within)
+	image.listedSpans(within)
 	overlaps := func(p *queue.PageSummary) bool { return p.MinIndex <= last && first <= p.MaxIndex }
 	for _, q := range image.queues {
 		if err := q.Index.Messages(reader, overlaps, func(m *queue.Message) { m.Spans(within) }); err != nil {
@@ -279,8 +277,16 @@ func (image *Image) Spans(reader queue.BlobReader, first, last uint64, visit fun
 	return nil
 }
 
-// ownSpans visits the spans that are not in a page: the pages themselves, and what channels have staged.
-func (image *Image) ownSpans(visit func(queue.Span)) {
+// listedSpans visits the spans that need no page to be read: those of resting
+// queues, the stored pages themselves, and what channels have staged.
+func (image *Image) listedSpans(visit func(queue.Span)) {
+	for _, record := range image.records {
+		if record.resting != nil {
+			for _, span := range record.resting.packed().spans {
+				visit(span)
+			}
+		}
+	}
 	for _, q := range image.queues {
 		for i := range q.Index.Pages {
 			if stored := q.Index.Pages[i].Stored; stored != nil {

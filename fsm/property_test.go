@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"reflect"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -217,8 +218,11 @@ func (w *world) step(entry Entry) {
 		if q.End < before[id].End && !q.Retired {
 			w.t.Fatalf("the end of %s went down", q)
 		}
-		if shared := q.imageIfEmpty(); shared != nil && !bytes.Equal(shared.pack(), wire.Pack(q.image())) {
-			w.t.Fatalf("%s has changed, and keeps its old image", q)
+		if resting := q.restingImage(); resting != nil {
+			fresh := (&restingImage{image: q.image()}).packed()
+			if !bytes.Equal(resting.packed().record, fresh.record) || !slices.Equal(resting.spans, fresh.spans) {
+				w.t.Fatalf("%s has changed, and keeps its old image", q)
+			}
 		}
 	}
 	if err := checkInvariants(w.steady.Machine); err != nil {

@@ -76,8 +76,8 @@ type Queue struct {
 	// expired and awaits the sweep. It only saves looking, so no snapshot has it.
 	expiredBelow []uint64
 
-	// imaged is what the last image had of it, if it was empty then.
-	imaged *emptyImage
+	// resting is what the last snapshot had of it, if it was short then.
+	resting *restingImage
 
 	fresh     uint64 // how many of its last messages came with the current command
 	changedAt uint64

@@ -50,7 +50,7 @@ func (r *replica) apply(entry Entry) *Output {
 
 // snapshot stores the full pages, and drops them from memory.
 func (r *replica) snapshot() (*Image, []byte) {
-	image := r.Image()
+	image := r.Snapshot()
 	state := image.Encode(func(blob []byte) queue.Span {
 		r.pages++
 		r.log[r.pages] = blob

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"hash/maphash"
 	"io"
 	"maps"
 	"slices"
@@ -48,6 +49,35 @@ func (ix *Index) Image() IndexImage {
 		image.Pages[i] = PageImage{PageSummary: p.PageSummary, captured: *p, origin: p}
 	}
 	return image
+}
+
+// Short reports whether the index is a page or two that are not full, with no
+// retries. Its image then holds all its rows, and is the same on every node.
+func (ix *Index) Short() bool {
+	return len(ix.pages) <= 2 && len(ix.retries) == 0 &&
+		!slices.ContainsFunc(ix.pages, func(p *page) bool { return p.stored.Length > 0 || p.full() })
+}
+
+// Fingerprint hashes what tells a Short index's image from its earlier ones. The
+// rows need no hashing: they never change, and End counts them.
+func (ix *Index) Fingerprint(h *maphash.Hash) {
+	maphash.WriteComparable(h, ix.Totals)
+	maphash.WriteComparable(h, [2]int{len(ix.pages), len(ix.ready)})
+	for _, p := range ix.pages {
+		maphash.WriteComparable(h, p.PageSummary)
+	}
+	write := func(s *Set) {
+		maphash.WriteComparable(h, len(s.blocks))
+		for _, b := range s.blocks {
+			maphash.WriteComparable(h, b)
+		}
+	}
+	write(&ix.live)
+	write(&ix.delayed)
+	write(&ix.redelivered)
+	for i := range ix.ready {
+		write(&ix.ready[i])
+	}
 }
 
 // Store prepares the image for encoding. It passes each full page that is not

@@ -44,7 +44,8 @@ func (ch *Channel) RemovePostponed(wanted func(*Message) bool, done func(last ui
 	}
 	// Under one lock, or a Close could come between the removal and its answer.
 	c.sendMu.Lock()
-	if removal.Last != 0 && !ch.closed {
+	// Once the consumer is cancelled, its deliveries may already be on their way back.
+	if removal.Last != 0 && !ch.closed && len(ch.Consumers()) > 0 {
 		ch.append(fsm.MaxFraming, func(batch []byte) []byte { return removal.Append(batch, ch.ID) })
 		ch.after(func(reply *fsm.Reply) {
 			if reply.Err == nil {

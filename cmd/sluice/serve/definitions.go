@@ -76,7 +76,7 @@ func (d *definitions) load(ctx context.Context, b *broker.Broker) error {
 	switch {
 	case ctx.Err() != nil:
 	case refusal != nil:
-		return d.explain(refusal)
+		return fmt.Errorf("%w; if it is the cluster that must change, start once without --definitions", d.explain(refusal))
 	case made:
 		for _, skipped := range d.plan.Skipped {
 			b.Logger.Warn("left out of the definitions", "reason", skipped)
