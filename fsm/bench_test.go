@@ -158,6 +158,11 @@ func BenchmarkStall(b *testing.B) {
 		}
 		timed("hash-publish-ms", func() { s.runf("publish key a via=ring") })
 		timed("delete-exchange-ms", func() { s.do(s.client(line{}), &DeleteExchange{Name: "ring"}) })
+		s.runf("exchange prices headers")
+		for i := range queues {
+			binding := queue.Binding{Source: "prices", Destination: name(queues - 1), Arguments: field.Table{}.Append("symbol", field.Int(int64(i)))}
+			timed("headers-bind-ms", func() { s.do(s.client(line{}), &Bind{binding}) })
+		}
 		if len(s.said) > 0 {
 			b.Fatal(s.said)
 		}

@@ -23,14 +23,15 @@ func (s bindingSet) sorted() []*queue.Binding {
 	return slices.SortedFunc(maps.Keys(s), (*queue.Binding).Compare)
 }
 
-// A bindingKey is all of a binding but its arguments, which compare by value.
+// A bindingKey is all of a binding but its arguments, which compare by value. It has their hash.
 type bindingKey struct {
 	source, destination, key string
 	toExchange               bool
+	arguments                uint64
 }
 
 func keyOf(b *queue.Binding) bindingKey {
-	return bindingKey{b.Source, b.Destination, b.Key, b.ToExchange}
+	return bindingKey{b.Source, b.Destination, b.Key, b.ToExchange, b.Arguments.Hash()}
 }
 
 // Bindings yields the vhost's bindings in no particular order. A binding never
@@ -123,7 +124,8 @@ func (v *Vhost) addBinding(b *queue.Binding) {
 		b.Destination = v.queues[b.Destination].Name
 	}
 	v.imaged = nil
-	v.bindings[keyOf(b)] = append(v.bindings[keyOf(b)], b)
+	key := keyOf(b)
+	v.bindings[key] = append(v.bindings[key], b)
 	source.outbound.add(b)
 	source.router.Add(b)
 	source.shortcuts.forget()

@@ -73,7 +73,7 @@ var imageSeed = maphash.MakeSeed()
 func (q *Queue) fingerprintImage() uint64 {
 	var h maphash.Hash
 	h.SetSeed(imageSeed)
-	q.Index.Fingerprint(&h)
+	q.Fingerprint(&h)
 	maphash.WriteComparable(&h, q.QueueStatus)
 	maphash.WriteComparable(&h, len(q.takers))
 	for _, t := range q.takers {
