@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// snapshotSegments is how many log segments are filled between snapshots.
+	// snapshotSegments is the fewest log segments that are filled between snapshots.
 	snapshotSegments = 4
 	// snapshotRows bounds the index rows that wait in memory for a snapshot to store them.
 	snapshotRows = 250_000
@@ -42,11 +42,17 @@ func (s *snapshotter) taken(c fsm.Counters, logged int64) {
 	s.logged, s.rows, s.backlog = logged, c.Rows, c.Stats.Backlog()
 }
 
-// note is called after each entry. A large state is snapshotted less often, so
-// that snapshots stay a small share of what is written.
+// interval returns how much is logged between snapshots. A byte of snapshot costs
+// ten times the processor time of a byte of log, so a large state is snapshotted
+// less often; but the log since then takes disk, and time to replay.
+func (s *snapshotter) interval(segment int64) int64 {
+	return max(snapshotSegments*segment, min(64*s.size, 8*snapshotSegments*segment), 8*s.size)
+}
+
+// note is called after each entry.
 func (s *snapshotter) note(c *fsm.Counters, logged int64, segmentSize int) {
 	s.churn.Store(logged + int64(c.Released))
-	if logged-s.logged > max(int64(snapshotSegments*segmentSize), 8*s.size) || c.Rows-s.rows > max(snapshotRows, uint64(s.size/16)) ||
+	if logged-s.logged > s.interval(int64(segmentSize)) || c.Rows-s.rows > max(snapshotRows, uint64(s.size/16)) ||
 		c.Stats.Backlog()-s.backlog > max(snapshotBacklog, s.size/16) {
 		s.taken(*c, logged)
 		peer.Signal(s.wanted)
