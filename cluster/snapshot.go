@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// snapshotSegments is the fewest log segments that are filled between snapshots.
-	snapshotSegments = 4
+	// snapshotSegments is how many log segments are filled between snapshots, and
+	// mostSnapshotSegments how many between large ones, which keeps dead files under 350 MiB.
+	snapshotSegments     = 4
+	mostSnapshotSegments = 10
 	// snapshotRows bounds the index rows that wait in memory for a snapshot to store them.
 	snapshotRows = 250_000
 	// snapshotBacklog bounds them further while the backlog grows, when few go by themselves.
@@ -25,11 +27,12 @@ const (
 // The snapshotter asks for a snapshot when enough has been applied since the last.
 type snapshotter struct {
 	wanted chan struct{}
-	// What the counters were at the last snapshot, and its size. They are
-	// guarded by the machine's lock.
-	logged, size int64
-	rows         uint64
-	backlog      int64
+	// size is that of the last snapshot.
+	size atomic.Int64
+	// What the counters were at the last snapshot, under the machine's lock.
+	logged  int64
+	rows    uint64
+	backlog int64
 	// churn is the bytes logged and released so far.
 	churn atomic.Int64
 	// image is the last snapshot, from Persist until it has been collected on.
@@ -46,14 +49,16 @@ func (s *snapshotter) taken(c fsm.Counters, logged int64) {
 // ten times the processor time of a byte of log, so a large state is snapshotted
 // less often; but the log since then takes disk, and time to replay.
 func (s *snapshotter) interval(segment int64) int64 {
-	return max(snapshotSegments*segment, min(64*s.size, 8*snapshotSegments*segment), 8*s.size)
+	size := s.size.Load()
+	return max(snapshotSegments*segment, min(64*size, mostSnapshotSegments*segment), 8*size)
 }
 
 // note is called after each entry.
 func (s *snapshotter) note(c *fsm.Counters, logged int64, segmentSize int) {
 	s.churn.Store(logged + int64(c.Released))
-	if logged-s.logged > s.interval(int64(segmentSize)) || c.Rows-s.rows > max(snapshotRows, uint64(s.size/16)) ||
-		c.Stats.Backlog()-s.backlog > max(snapshotBacklog, s.size/16) {
+	rows := s.size.Load() / 16
+	if logged-s.logged > s.interval(int64(segmentSize)) || c.Rows-s.rows > max(snapshotRows, uint64(rows)) ||
+		c.Stats.Backlog()-s.backlog > max(snapshotBacklog, rows) {
 		s.taken(*c, logged)
 		peer.Signal(s.wanted)
 	}
@@ -88,8 +93,8 @@ func (c *capture) Persist(sink raft.SnapshotSink) error {
 	n := c.node
 	n.mu.Lock()
 	c.image.Evict()
-	n.snapshots.size = int64(size)
 	n.mu.Unlock()
+	n.snapshots.size.Store(int64(size))
 	n.snapshots.image.Store(c)
 	return nil
 }

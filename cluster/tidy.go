@@ -21,8 +21,12 @@ const (
 	catchUpSegments = 256
 )
 
-// idleAfter is how long the log must be all but still before disk and memory are given back.
-const idleAfter = 3 * time.Second
+const (
+	// idleAfter is how long the log must be all but still before disk and memory are given back.
+	idleAfter = 3 * time.Second
+	// patience is how long the cost of a large snapshot may put off freeing the disk.
+	patience = 10 * time.Second
+)
 
 // A tidier takes the node's snapshots, and decides how hard to collect after each.
 type tidier struct {
@@ -31,7 +35,7 @@ type tidier struct {
 	// These are what the churn was when each thing was last done.
 	collectedAt             [store.Thorough + 1]int64
 	memoryFreedAt, lookedAt int64
-	stillSince              time.Time
+	stillSince, collected   time.Time
 }
 
 // runSnapshots snapshots as the log grows, and tidies up once it has stopped.
@@ -54,7 +58,7 @@ func (t *tidier) churnSince(at int64) int64 { return t.node.snapshots.churn.Load
 // keepUp snapshots under load. Looking for sparse files reads the whole index,
 // so it is done only when the churn since the last time outweighs what is stored.
 func (t *tidier) keepUp() {
-	if t.churnSince(t.collectedAt[store.Sparse]) > max(4*snapshotSegments*t.segment, t.node.store.Size()) {
+	if t.churnSince(t.collectedAt[store.Sparse]) > max(4*t.node.snapshots.interval(t.segment), t.node.store.Size()) {
 		t.collect(store.Sparse)
 	} else {
 		t.collect(store.Quick)
@@ -78,13 +82,22 @@ func (t *tidier) look() {
 		if collected = t.collect(store.Thorough); collected {
 			n.store.TrimSpares()
 		}
-	} else if t.churnSince(t.collectedAt[store.Quick]) > 3*snapshotSegments*t.segment {
-		peer.Signal(n.snapshots.wanted) // a drain or a purge frees much and logs little
+	} else if t.muchFreed() {
+		peer.Signal(n.snapshots.wanted)
 	}
 	if collected || idle && t.churnSince(t.memoryFreedAt) > t.segment/4 {
 		t.memoryFreedAt = churn
 		debug.FreeOSMemory()
 	}
+}
+
+// muchFreed reports whether a drain or a purge, which frees much and logs little, calls for a snapshot.
+func (t *tidier) muchFreed() bool {
+	usual := snapshotSegments * t.segment
+	if time.Since(t.collected) < patience {
+		usual = t.node.snapshots.interval(t.segment)
+	}
+	return t.churnSince(t.collectedAt[store.Quick]) > 3*usual
 }
 
 func (t *tidier) collect(effort store.Effort) (done bool) {
@@ -97,6 +110,7 @@ func (t *tidier) collect(effort store.Effort) (done bool) {
 		}
 		return false
 	}
+	t.collected = time.Now()
 	for lesser := range effort + 1 {
 		t.collectedAt[lesser] = churn
 	}
