@@ -85,6 +85,9 @@ func (s *Session) Read(read func(m *fsm.Machine) bool) (current bool) {
 	}
 	self := asker{n.id, n.applied.Load()}
 	f, _ := n.frontier(self)
+	if f.Index == 0 && witness != n.Leader() {
+		return false // this node should have given the frontier
+	}
 	if witness != "" {
 		// The witness may be frozen, while the log can do without it.
 		ctx, cancel := context.WithTimeout(n.lifetime, n.config.ElectionTimeout/4)

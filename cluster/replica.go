@@ -204,6 +204,7 @@ func (n *Node) install(replace func() error) error {
 	if err := n.load(); err != nil {
 		n.fatal(err)
 	}
+	n.advanced.Broadcast()
 	n.snapshots.taken(n.machine.Counters, n.store.Logged())
 	n.log.Info("installed a snapshot from the leader", "index", n.applied.Load())
 	if oldLast > n.applied.Load() {
