@@ -28,6 +28,9 @@ type generator struct {
 	// bounded are the queues with a length limit. Nothing is requeued to them,
 	// because RabbitMQ would drop what a waiting consumer gets from Sluice.
 	bounded map[string]bool
+	// single are the queues that may have a single active consumer. A later consumer of theirs
+	// has a lower priority, because a higher one takes over in Sluice, and not on a classic queue.
+	single map[string]bool
 	// committing is the channel that has staged a publish. It ends its transaction before
 	// anything else happens, because RabbitMQ routes at the publish, and Sluice at the commit.
 	committing uint16
@@ -42,6 +45,9 @@ type channelState struct {
 	noAck                     bool
 	confirming, transactional bool
 	held                      []string
+	// rejecting is set while its transaction holds a rejection. Nothing more joins that,
+	// because RabbitMQ delivers between a transaction's parts, and Sluice after them all.
+	rejecting bool
 }
 
 func (g *generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
@@ -73,7 +79,7 @@ func (g *generator) opening() (operations []string) {
 		g.usual[name] = g.exchangeDefinition()
 		operations = append(operations, "exchange.declare exchange="+name+g.usual[name])
 	}
-	g.bounded = map[string]bool{}
+	g.bounded, g.single = map[string]bool{}, map[string]bool{}
 	for _, name := range queues {
 		g.bounded[name] = g.chance(30)
 		g.usual[name] = g.queueDefinition(name)
@@ -100,8 +106,10 @@ func (g *generator) queueDefinition(name string) string {
 	if name == queues[0] { // two queues' dead letters would race
 		deadLetters = `"x-dead-letter-exchange":"","x-dead-letter-routing-key":"` + dead + `"`
 	}
-	return g.pick(" durable", " durable", "", " exclusive") + g.maybe(15, " auto-delete") + table("arguments", shape,
-		g.maybe(15, `"x-single-active-consumer":true`), deadLetters)
+	flags := g.pick(" durable", " durable", "", " exclusive") + g.maybe(15, " auto-delete")
+	single := g.maybe(15, `"x-single-active-consumer":true`)
+	g.single[name] = g.single[name] || single != ""
+	return flags + table("arguments", shape, single, deadLetters)
 }
 
 func (g *generator) badArgument() string {
@@ -184,7 +192,11 @@ func (g *generator) consume(ch *channelState) string {
 	name := g.queue()
 	ch.noAck = g.chance(20) || g.bounded[name]
 	// Each has a priority of its own, since whose turn it is among equals is not specified.
-	text := fmt.Sprintf(`basic.consume queue=%s consumer=c%d arguments={"x-priority":%d}`, name, g.serial, g.IntN(5)*1000-g.serial)
+	priority := g.IntN(5)*1000 - g.serial
+	if g.single[name] {
+		priority = -g.serial
+	}
+	text := fmt.Sprintf(`basic.consume queue=%s consumer=c%d arguments={"x-priority":%d}`, name, g.serial, priority)
 	if ch.noAck {
 		text += " no-ack"
 	}
@@ -230,13 +242,17 @@ func (g *generator) next() (channel uint16, text string) {
 	}
 	ch := &g.state[channel]
 	switch n := g.IntN(100); {
+	case n < 53 && ch.rejecting:
+		return channel, "tx.commit"
 	case n < 35:
 		if ch.transactional {
 			g.committing = channel
 		}
 		return channel, g.publish(ch)
 	case n < 53 && (len(ch.held) > 0 || g.chance(3)):
-		return channel, g.settle(ch)
+		text = g.settle(ch)
+		ch.rejecting = ch.transactional && !strings.HasPrefix(text, "basic.ack")
+		return channel, text
 	case n < 58:
 		name := g.queue()
 		if g.bounded[name] || g.chance(25) {
@@ -274,5 +290,7 @@ func (g *generator) hear(channel uint16, line transcript.Line) {
 		ch.confirming = true
 	case "tx.select-ok":
 		ch.transactional = true
+	case "tx.commit-ok", "tx.rollback-ok":
+		ch.rejecting = false
 	}
 }
